@@ -1,0 +1,58 @@
+"""The `snbroker` command. Command modules import heavy libraries only when they run."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from broker.errors import BrokerError, InputError
+
+_COMMANDS = {
+    "demo": "broker.cli.stream",
+    "run": "broker.cli.stream",
+    "replay": "broker.cli.stream",
+    "tail": "broker.cli.stream",
+    "check": "broker.cli.stream",
+    "dead-letters": "broker.cli.stream",
+    "classify": "broker.cli.files",
+    "features": "broker.cli.files",
+    "plot": "broker.cli.files",
+    "models": "broker.cli.models",
+    "train": "training.cli",
+    "evaluate": "training.cli",
+    "experiment": "training.experiments.cli",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(_COMMANDS[cmd_name]), cmd_name.replace("-", "_"))
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (BrokerError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            mistakes = (InputError, FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError)
+            ctx.exit(2 if isinstance(error, mistakes) else 1)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="snbroker")
+def main() -> None:
+    """Classify supernovae and other transients in survey alert streams and light-curve files."""
+    # Idle BLAS threads spin at import; nothing here multiplies large matrices.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="%(message)s", stream=sys.stderr)
+    for package in ("broker", "training"):
+        logging.getLogger(package).setLevel(logging.INFO)

@@ -1,0 +1,36 @@
+"""What a feature set is."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from broker.photometry import Array, Curves
+from broker.surveys import Survey
+
+# Arrays that a feature set learns in training, such as templates. A bundle stores them.
+Learnt = Mapping[str, Array]
+
+
+class Feature(NamedTuple):
+    name: str
+    unit: str
+    meaning: str
+
+
+class Extractor(NamedTuple):
+    """A feature set bound to a survey.
+
+    `compute` takes curves as a model sees them (in time order, one point per exposure, perhaps empty)
+    and returns a C-ordered float32 row for each, NaN where a feature is undefined. A row depends on
+    its own curve alone, bit for bit. Safe to call from several threads.
+    """
+
+    features: tuple[Feature, ...]
+    compute: Callable[[Curves], Array]
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    name: str
+    version: int  # raised when a definition changes, so that an older bundle is not fed other values
+    bind: Callable[[Survey, Learnt], Extractor]  # with nothing learnt, leaves out the features that need it

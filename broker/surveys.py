@@ -1,0 +1,32 @@
+"""The bands of each survey."""
+
+from broker.errors import InputError, unknown
+from broker.settings import Settings
+
+MAX_BANDS = 16
+
+
+class Survey(Settings, frozen=True):
+    """A point's band is its index in `bands`. Wavelengths are effective ones, in ångström."""
+
+    name: str
+    bands: tuple[str, ...]
+    wavelengths: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(set(self.bands)) == len(self.bands) == len(self.wavelengths) <= MAX_BANDS:
+            raise InputError(f"A survey needs 1 to {MAX_BANDS} distinct bands and one wavelength for each")
+        if not all(500 <= wavelength <= 100_000 for wavelength in self.wavelengths):
+            raise InputError("Wavelengths are in ångström, between 500 and 100000")
+
+
+DES = Survey("des", tuple("griz"), (4770.0, 6370.0, 7770.0, 9160.0))
+LSST = Survey("lsst", tuple("ugrizy"), (3670.0, 4830.0, 6220.0, 7550.0, 8690.0, 9710.0))
+ZTF = Survey("ztf", tuple("gri"), (4750.0, 6370.0, 7830.0))
+SURVEYS = {survey.name: survey for survey in (DES, LSST, ZTF)}
+
+
+def find_survey(name: str) -> Survey:
+    if name.lower() not in SURVEYS:
+        raise unknown("survey", name, SURVEYS)
+    return SURVEYS[name.lower()]

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data sets."""
+    if not os.environ.get("SNBROKER_DATA"):
+        pytest.skip("set SNBROKER_DATA to the folder of real data sets")
+    return Path(os.environ["SNBROKER_DATA"])

@@ -1,0 +1,1 @@
+"""Offline work: data sets, fitting, evaluation and the experiments of the papers."""
