@@ -1,0 +1,6 @@
+"""What a worker shows of itself: metrics, health, logs and the live page."""
+
+from broker.monitor.monitor import Monitor
+from broker.monitor.server import Http
+
+__all__ = ["Http", "Monitor"]

@@ -1,0 +1,106 @@
+"""A worker's log: one JSON object a line, or plain lines on a terminal.
+
+Log with a fixed message, and put what varies in arguments or in `extra`:
+
+    log.warning("Dead letter: %s", cause, extra={"partition": 3, "offset": 17})
+
+The fixed message is what tells that a fault is a repeat.
+"""
+
+import json
+import logging
+import sys
+import threading
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from broker.monitor.health import Clock
+
+REPEATS_SHOWN = 5
+WINDOW_SECONDS = 60.0
+MAX_KINDS = 1000
+MAX_TEXT = 2000
+
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+
+
+def configure_logging(worker: int = 0) -> None:
+    """Send this process's log, its libraries' and their warnings to standard error."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(PlainLines(worker) if sys.stderr.isatty() else JsonLines(worker))
+    handler.addFilter(RepeatLimit())
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("broker").setLevel(logging.INFO)
+
+
+class RepeatLimit(logging.Filter):
+    """Shows a few warnings or errors of one kind a minute. The next one shown counts the others."""
+
+    def __init__(self, clock: Clock = time.monotonic) -> None:
+        super().__init__()
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._windows: dict[object, tuple[float, int]] = {}  # kind -> when it opened, records since
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not logging.WARNING <= record.levelno < logging.CRITICAL:
+            return True
+        kind = (record.pathname, record.lineno, str(record.msg)[:MAX_TEXT])
+        now = self._clock()
+        with self._lock:
+            opened, count = self._windows.pop(kind, (now, 0))
+            if now - opened >= WINDOW_SECONDS:
+                if count > REPEATS_SHOWN:
+                    record.suppressed = count - REPEATS_SHOWN
+                opened, count = now, 0
+            self._windows[kind] = (opened, count + 1)
+            if len(self._windows) > MAX_KINDS:
+                del self._windows[next(iter(self._windows))]
+        return count < REPEATS_SHOWN
+
+
+class JsonLines(logging.Formatter):
+    """Control characters and all that is not ASCII are escaped, so no alert can forge a line."""
+
+    def __init__(self, worker: int) -> None:
+        super().__init__()
+        self._worker = worker
+
+    def fields(self, record: logging.LogRecord) -> dict[str, Any]:
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "worker": self._worker,
+            "message": _short(record.getMessage()),
+        }
+        for name, value in vars(record).items():
+            if name not in _STANDARD_FIELDS:
+                fields.setdefault(name, value if isinstance(value, int | float | None) else _short(value))
+        if record.exc_info:
+            fields["traceback"] = self.formatException(record.exc_info)
+        return fields
+
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(self.fields(record))
+
+
+class PlainLines(JsonLines):
+    """The same fields for a person at a terminal."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = self.fields(record)
+        trace = fields.pop("traceback", "").splitlines()
+        head = f"{fields.pop('time')[11:19]} {fields.pop('level'):<7} [{fields.pop('worker')}]"
+        line = " ".join([head, fields.pop("message"), *(f"{key}={value!r}" for key, value in fields.items())])
+        return "\n    ".join(_printable(text) for text in [line, *trace])
+
+
+def _short(value: object) -> str:
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return text if len(text) <= MAX_TEXT else text[:MAX_TEXT] + "..."
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,125 @@
+"""The one object that a worker reports to."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+from prometheus_client import generate_latest
+
+from broker.batch import Decoded, Reason, Records
+from broker.monitor.health import Clock, Health
+from broker.monitor.metrics import Fault, Loop, Metrics, Stage
+from broker.monitor.server import Http, Reply, Server, text_reply
+
+if TYPE_CHECKING:
+    from broker.curves import CurveStore
+    from broker.scoring.bundle import Model
+
+
+class Monitor:
+    """Any thread may report. Each report takes a whole batch; none waits for a reader."""
+
+    def __init__(self, model: "Model", clock: Clock = time.monotonic, wall_clock: Clock = time.time) -> None:
+        self._clock = clock
+        self._wall_clock = wall_clock
+        self._health = Health(clock)
+        self._metrics = Metrics(model, self._health)
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def serve(self, http: Http, worker: int = 0, workers: int = 1) -> Iterator[str]:
+        """Answer HTTP requests in the background, and give the page's address."""
+        routes = {
+            "/metrics": lambda _: text_reply(self.exposition()),
+            "/healthz": lambda _: _verdict(self._health.stuck()),
+            "/readyz": lambda _: _verdict(self._health.unready()),
+        }
+        with Server(http, worker, routes).running() as url:
+            yield url
+
+    def beat(self, loop: Loop) -> None:
+        """The loop has turned: call it when idle, restoring or waiting for Kafka too."""
+        self._health.beat(loop)
+
+    def ready(self) -> None:
+        self._health.waiting_for = None
+
+    def unready(self, why: str) -> None:
+        self._health.waiting_for = why
+
+    def hold(self, stores: Mapping[int, "CurveStore"]) -> None:
+        """The partitions that this worker now owns; call it whenever they change."""
+        self._metrics.stores = dict(stores)
+
+    def lag(self, loop: Loop, lags: Mapping[tuple[str, int], int]) -> None:
+        """Messages behind, for every (topic, partition) that the loop now reads."""
+        with self._lock:
+            self._metrics.lag[loop] = dict(lags)
+
+    @contextmanager
+    def stage(self, stage: Stage) -> Iterator[None]:
+        """Time a stage of one batch."""
+        started = self._clock()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._metrics.stage_seconds[stage] += self._clock() - started
+
+    def routed(self, decoded: Decoded) -> None:
+        """Count what ends at the router: dead letters, alerts that failed a cut, dropped points."""
+        counts = np.bincount(decoded.alerts.heads["reason"], minlength=len(Reason))
+        counts[Reason.NONE] = 0
+        counts[Reason.UNREADABLE] += len(decoded.unreadable)
+        with self._lock:
+            self._metrics.reasons += counts
+            self._metrics.dropped_points += decoded.dropped_points
+
+    def committed(self, records: Records) -> None:
+        """Count a scored batch, once its transaction has committed."""
+        metrics = self._metrics
+        probabilities = records.scores.probabilities
+        likeliest = probabilities.argmax(axis=1)
+        confidence = probabilities[np.arange(len(likeliest)), likeliest]
+        published_ms = records.alerts.heads["published_ms"]
+        waited_ms = self._wall_clock() * 1000 - published_ms[published_ms > 0]
+        with self._lock:
+            metrics.reasons += np.bincount(records.summaries["reason"], minlength=len(Reason))
+            metrics.classes += np.bincount(likeliest, minlength=len(metrics.classes))
+            metrics.latency.add(waited_ms.clip(min=0) / 1000)
+            metrics.confidence.add(confidence)
+            metrics.novelty.add(records.scores.novelty)
+
+    def restored(self, objects: int) -> None:
+        """A restore has finished."""
+        with self._lock:
+            self._metrics.restores += 1
+            self._metrics.restored_objects += objects
+
+    def expired(self, objects: int) -> None:
+        with self._lock:
+            self._metrics.expired_objects += objects
+
+    def fault(self, kind: Fault) -> None:
+        """Something failed, and the worker will try again."""
+        with self._lock:
+            self._metrics.faults[kind] += 1
+
+    def outcomes(self) -> dict[str, int]:
+        """Alerts so far by status: classified, skipped, duplicate, invalid."""
+        totals = dict.fromkeys((reason.status for reason in Reason), 0)
+        for reason in Reason:
+            totals[reason.status] += int(self._metrics.reasons[reason])
+        return totals
+
+    def exposition(self) -> bytes:
+        """All metrics in Prometheus's text format."""
+        with self._lock:
+            return generate_latest(self._metrics)
+
+
+def _verdict(problem: str | None) -> Reply:
+    return text_reply(f"{problem or 'ok'}\n".encode(), 503 if problem else 200)
