@@ -113,3 +113,9 @@ class Records(NamedTuple):
     summaries: Array
     classified: NDArray[np.int64]
     scores: Scores
+
+    def pick(self, positions: Array) -> "Records":
+        """Only the classified alerts at these positions among `classified`."""
+        rows = self.classified[positions]
+        scores = Scores(*(column[positions] for column in self.scores))
+        return Records(self.alerts.take(rows), self.summaries.take(rows), np.arange(len(rows)), scores)

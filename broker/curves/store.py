@@ -1,0 +1,122 @@
+"""The live objects of one partition."""
+
+from collections.abc import Mapping
+from hashlib import blake2b
+from itertools import compress, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from broker.batch import HEAD, Alerts
+from broker.curves.clock import EventClock
+from broker.curves.limits import Limits
+from broker.curves.merge import Arrivals, Bounds, merge_alerts
+from broker.curves.selection import EVERYTHING, Selection
+from broker.curves.state import (
+    ID_BYTES,
+    NEW_OBJECT,
+    check_states,
+    curve_of,
+    headers_of,
+    pack,
+    unpack,
+    with_flag,
+)
+from broker.photometry import Array, Curves
+
+DEFAULT_LIMITS = Limits()
+_NOTHING = Selection(0, 0, 0)
+_SWEEPS_PER_LIFETIME = 20
+
+
+class Merged(NamedTuple):
+    """A summary for each alert, and the model's view of the curve for each that has no `reason`."""
+
+    summaries: Array
+    curves: Curves
+
+
+def _bounds(limits: Limits) -> Bounds:
+    return Bounds(limits.points_per_curve, limits.alert_ids_per_object, float(limits.lifetime_days))
+
+
+class CurveStore:
+    """One thread changes a store; any may read `states` and call `curve`, as a state is immutable."""
+
+    def __init__(self, limits: Limits = DEFAULT_LIMITS) -> None:
+        self.states: dict[bytes, bytes] = {}
+        self.changed: set[bytes] = set()  # whoever saves snapshots clears this
+        self.clock = EventClock()
+        self._bounds = _bounds(limits)
+        self._swept_at = -np.inf
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def merge(self, alerts: Alerts, selection: Selection = _NOTHING) -> Merged:
+        """Take in the alerts in order. Without a selection no views are made, as in a restore."""
+        slot_of: dict[bytes, int] = {}
+        slots = np.array(
+            [slot_of.setdefault(key, len(slot_of)) for key in alerts.object_ids.tolist()], np.int64
+        )
+        before = [self.states.get(key, NEW_OBJECT) for key in slot_of]
+        work = unpack(np.frombuffer(b"".join(before), np.uint8), len(before), slots, alerts.curves.offsets)
+        arrivals = Arrivals(alerts.heads, alerts.curves, slots, self.clock.advance(alerts.heads["mjd"]))
+        summaries, views = merge_alerts(work, arrivals, self._bounds, selection)
+
+        packed, offsets = pack(work)
+        joined = packed.tobytes()
+        for key, old, (start, stop) in zip(slot_of, before, pairwise(offsets.tolist()), strict=True):
+            state = joined[start:stop]
+            if state != old:
+                self.states[key] = state
+                self.changed.add(key)
+        return Merged(summaries, views)
+
+    def load(self, snapshots: Mapping[bytes, bytes]) -> None:
+        """Take in saved states. Raises BrokerError for one that is damaged or of an unknown format."""
+        check_states(list(snapshots.values()))
+        self.states.update(snapshots)
+
+    def expire(self) -> list[bytes]:
+        """Free the objects that have outlived their lifetime, and return their ids.
+
+        Cheap enough to call after every batch. When it is called changes no result, since `merge`
+        starts an overdue object afresh by itself.
+        """
+        mark, lifetime = self.clock.mark, self._bounds.lifetime_days
+        if mark <= self._swept_at + lifetime / _SWEEPS_PER_LIFETIME:
+            return []
+        self._swept_at = mark
+        overdue = headers_of(list(self.states.values()))["touched"] + lifetime < mark
+        expired = list(compress(self.states, overdue.tolist()))
+        for key in expired:
+            del self.states[key]
+        self.changed.difference_update(expired)
+        return expired
+
+    def curve(self, object_id: bytes) -> Curves:
+        """Every stored point of one object; `model_view` gives what a model sees. Raises KeyError."""
+        return curve_of(self.states[object_id])
+
+    def first_time(self, object_id: bytes, name: str) -> bool:
+        """True the first time that this is asked for an object and a name. Changes the object's state."""
+        old = self.states[object_id]
+        state = with_flag(old, blake2b(name.encode(), digest_size=ID_BYTES).digest())
+        if state is not old:
+            self.states[object_id] = state
+            self.changed.add(object_id)
+        return state is not old
+
+
+def merge_whole(curves: Curves, selection: Selection, limits: Limits = DEFAULT_LIMITS) -> Merged:
+    """What a store would give if each curve came in one alert, as a new object."""
+    slots = np.arange(curves.size)
+    work = unpack(np.frombuffer(NEW_OBJECT * curves.size, np.uint8), curves.size, slots, curves.offsets)
+    arrivals = Arrivals(np.zeros(curves.size, HEAD), curves, slots, np.zeros(curves.size))
+    return Merged(*merge_alerts(work, arrivals, _bounds(limits), selection))
+
+
+def model_view(curves: Curves, selection: Selection = EVERYTHING) -> Curves:
+    """Each curve as serving would show it to a model, however few its detections."""
+    return merge_whole(curves, selection._replace(min_detections=0)).curves

@@ -1,0 +1,111 @@
+"""bytes -> decode -> cuts -> merge into the object's light curve -> features -> trees -> record -> bytes"""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from broker.alerts import Cuts, Decoder
+from broker.batch import HEAD, Alerts, Decoded, Reason, Records, Scores
+from broker.curves import CurveStore, Limits, Merged, merge_whole
+from broker.curves.store import DEFAULT_LIMITS
+from broker.photometry import DETECTION, POINT, Array, Curves, concatenate_rows, unknown_context
+from broker.records import make_encoder
+from broker.scoring.bundle import Model, load_model
+
+log = logging.getLogger(__name__)
+
+# Alerts scored at a time: enough to spread the cost of a call, few enough for their curves to stay in cache.
+_CHUNK = 1024
+
+
+class Pipeline:
+    """Classifies alerts, keeping each object's light curve between calls. Use it from one thread.
+
+    `model` is a shipped model's name or a bundle's folder. `format` is native, ztf, rubin or elasticc.
+    `cuts=False` scores everything that can be scored. `schemas` is the folder or registry URL that
+    Confluent-framed Rubin alerts need.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | Model,
+        format: str = "native",
+        cuts: bool | Cuts = True,
+        schemas: str | Path | None = None,
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> None:
+        self.model = model if isinstance(model, Model) else load_model(model)
+        self.limits, self.store = limits, CurveStore(limits)
+        applied = cuts if isinstance(cuts, Cuts) else Cuts() if cuts else None
+        self._decoder = Decoder(
+            format, self.model.survey, applied, self.model.manifest.supernovae_only, schemas
+        )
+        self._encode = make_encoder("json", self.model)
+        self._reasons = np.zeros(len(Reason), np.int64)
+
+    def process(self, payloads: Sequence[bytes | None]) -> list[bytes]:
+        """A JSON record for each classified alert, in order. `outcomes` accounts for the others."""
+        alerts, unreadable, _ = self.decode(payloads)
+        records = self.score(alerts)
+        self.store.expire()
+        self._reasons += np.bincount(records.summaries["reason"], minlength=len(Reason))
+        if unreadable:
+            self._reasons[Reason.UNREADABLE] += len(unreadable)
+            log.warning("%d unreadable; the first, payload %d: %r", len(unreadable), *unreadable[0])
+        return self._encode(records)
+
+    @property
+    def outcomes(self) -> Counter[str]:
+        """How many alerts `process` has classified, and how many it has not, by reason."""
+        names = [reason.name.lower() if reason else reason.status for reason in Reason]
+        return +Counter(dict(zip(names, self._reasons.tolist(), strict=True)))
+
+    def decode(self, payloads: Sequence[bytes | None]) -> Decoded:
+        return self._decoder.decode(payloads)
+
+    def score(self, alerts: Alerts, store: CurveStore | None = None) -> Records:
+        """Merge each alert into the store (by default the pipeline's), and score the curve as it then is."""
+        store = self.store if store is None else store
+        starts = range(0, alerts.size, _CHUNK)
+        chunks = [alerts.span(start, start + _CHUNK) for start in starts] if len(starts) > 1 else [alerts]
+        return _records(alerts, [self._score(store.merge(chunk, self.model.selection)) for chunk in chunks])
+
+    def score_curves(self, object_ids: Array, curves: Curves) -> Records:
+        """One record per whole curve, without touching the store. Its `revision` counts the points."""
+        records = _records(
+            Alerts(object_ids, np.zeros(curves.size, HEAD), curves),
+            [self._score(merge_whole(curves, self.model.selection, self.limits))],
+        )
+        records.alerts.heads["mjd"] = records.summaries["last_mjd"]
+        records.summaries["revision"] = curves.lengths
+        return records
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel now, so that the first alert does not wait."""
+        self._decoder.warm_up()
+        for size in (1, _CHUNK):
+            self._encode(self.score(self._practice_alerts.span(0, size), CurveStore(self.limits)))
+
+    @cached_property
+    def _practice_alerts(self) -> Alerts:
+        heads, points = np.zeros(_CHUNK, HEAD), np.zeros(_CHUNK, POINT)
+        heads["alert_id"] = heads["mjd"] = points["mjd"] = np.arange(_CHUNK)
+        points["flux"], points["flux_err"], points["kind"] = 10, 1, DETECTION
+        points["band"] = self.model.selection.bands.bit_length() - 1
+        curves = Curves(np.arange(_CHUNK + 1), points, unknown_context(_CHUNK))
+        return Alerts((np.arange(_CHUNK) // 32).astype("S"), heads, curves)
+
+    def _score(self, merged: Merged) -> tuple[Array, Scores]:
+        return merged.summaries, self.model.score(merged.curves)
+
+
+def _records(alerts: Alerts, parts: list[tuple[Array, Scores]]) -> Records:
+    summaries, scores = parts[0]
+    if len(parts) > 1:
+        summaries = concatenate_rows([part[0] for part in parts])
+        scores = Scores(*map(np.concatenate, zip(*(part[1] for part in parts), strict=True)))
+    return Records(alerts, summaries, (summaries["reason"] == Reason.NONE).nonzero()[0], scores)

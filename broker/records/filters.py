@@ -1,0 +1,87 @@
+"""Named conditions on the record, such as `p_Ia > 0.8`. They are parsed, never evaluated as code."""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from broker.batch import Records
+from broker.errors import InputError, unknown
+from broker.records.columns import NUMBER_FIELDS, ModelFacts, record_columns, shown
+from broker.settings import Settings
+
+_COMPARISONS = {
+    "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+    "<": operator.lt, ">": operator.gt, "=": operator.eq,
+}  # fmt: skip
+_OPERATOR = re.compile(f"({'|'.join(_COMPARISONS)})")
+
+
+class Filter(Settings, frozen=True):
+    """Records that meet every condition in `where` go to `topic` too."""
+
+    name: str
+    topic: str
+    where: tuple[str, ...] | str
+    once: bool = False  # only an object's first such record
+    explain: bool = False
+
+
+class _Condition(NamedTuple):
+    field: str
+    compare: Callable[[Any, Any], Any]
+    value: float
+
+
+class Matcher:
+    """A filter checked against a model. Raises InputError for a condition that could not work."""
+
+    def __init__(self, settings: Filter, model: ModelFacts) -> None:
+        self.settings = settings
+        self._classes = model.classes
+        self._probability_fields = [f"p_{name}" for name in model.classes]
+        texts = [settings.where] if isinstance(settings.where, str) else settings.where
+        try:
+            if not texts:
+                raise InputError("`where` needs at least one condition.")
+            self._conditions = [self._parse(part) for text in texts for part in re.split(r" (?i:and) ", text)]
+        except InputError as error:
+            raise InputError(f"Filter {settings.name!r}: {error}") from None
+
+    def __call__(self, records: Records) -> NDArray[np.int64]:
+        """Positions among `records.classified` of those that pass. An unknown value meets no condition."""
+        probabilities = records.scores.probabilities
+        columns = {name: values[records.classified] for name, values in record_columns(records).items()}
+        columns.update(zip(self._probability_fields, shown(probabilities).T, strict=True))
+        columns["class"] = probabilities.argmax(axis=1)
+        passes = np.ones(len(probabilities), bool)
+        for field, compare, value in self._conditions:
+            passes &= compare(columns[field], value) & ~np.isnan(columns[field])
+        return np.flatnonzero(passes)
+
+    def _parse(self, text: str) -> _Condition:
+        parts = [part.strip() for part in _OPERATOR.split(text)]
+        if len(parts) != 3:
+            raise InputError(f"{text!r} is not one comparison, such as 'p_Ia > 0.8' or 'class == Ia'.")
+        field, compare, value = parts[0], _COMPARISONS[parts[1]], parts[2].strip("'\"")
+        if field == "class":
+            if compare not in (operator.eq, operator.ne):
+                raise InputError(f"In {text!r}, a class can only be compared with == or !=.")
+            if value not in self._classes:
+                raise unknown("class", value, self._classes)
+            return _Condition(field, compare, self._classes.index(value))
+        if field not in (*NUMBER_FIELDS, *self._probability_fields):
+            raise unknown("field", field, ("class", *self._probability_fields, *NUMBER_FIELDS))
+        try:
+            number = float(value)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise InputError(f"In {text!r}, {value!r} is not a number.")
+        if field in (*self._probability_fields, "novelty") and not 0 <= number <= 1:
+            raise InputError(f"In {text!r}, {field} runs from 0 to 1.")
+        return _Condition(field, compare, number)

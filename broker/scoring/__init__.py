@@ -1,0 +1,1 @@
+"""From curves to probabilities: model bundles, the tree kernel, calibration, novelty, explanations."""

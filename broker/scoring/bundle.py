@@ -1,0 +1,142 @@
+"""A model bundle: a folder with `manifest.json` and `arrays.npz`. Nothing in it is a pickle."""
+
+import io
+import zlib
+from collections.abc import Mapping
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from zipfile import BadZipFile
+
+import msgspec
+import numpy as np
+
+from broker.batch import Scores
+from broker.curves.selection import Selection, mask_of
+from broker.errors import InputError, unknown
+from broker.features import find_feature_set
+from broker.features.base import Learnt
+from broker.photometry import KINDS, Array, Curves
+from broker.resources import MODELS
+from broker.scoring.trees import Trees
+from broker.surveys import Survey
+
+BUNDLE_FORMAT = 1
+MANIFEST, ARRAYS = "manifest.json", "arrays.npz"
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = BUNDLE_FORMAT
+    name: str
+    description: str = ""
+    survey: Survey
+    bands: tuple[str, ...]  # those of the survey that it was trained on
+    kinds: tuple[str, ...]
+    min_detections: int = 1
+    feature_set: str
+    feature_version: int
+    features: tuple[str, ...]  # the trees' columns: any of the set's, in any order
+    classes: tuple[str, ...]
+    prior: tuple[float, ...]
+    supernovae_only: bool
+
+
+class Model:
+    """Scores curves. Safe to call from several threads."""
+
+    def __init__(self, manifest: Manifest, trees: Trees, learnt: Learnt) -> None:
+        feature_set = find_feature_set(manifest.feature_set)
+        if feature_set.version != manifest.feature_version:
+            raise InputError(
+                f"Model {manifest.name!r} needs version {manifest.feature_version} of the {feature_set.name} "
+                f"features, and this snbroker has version {feature_set.version}."
+            )
+        if (trees.n_features, trees.n_classes) != (len(manifest.features), len(manifest.classes)):
+            raise InputError(f"The trees of model {manifest.name!r} do not fit its features and classes")
+        self.manifest, self.trees, self.learnt = manifest, trees, learnt
+        self.classes, self.survey = manifest.classes, manifest.survey
+        self.selection = Selection(
+            mask_of(_positions("band", manifest.bands, self.survey.bands)),
+            mask_of(_positions("kind of point", manifest.kinds, KINDS)),
+            manifest.min_detections,
+        )
+        self.extractor = feature_set.bind(self.survey, learnt)
+        names = tuple(feature.name for feature in self.extractor.features)
+        self._columns = np.array(_positions("feature", manifest.features, names))
+        self._all_columns = manifest.features == names
+        self.features = tuple(self.extractor.features[column] for column in self._columns)
+
+    def arrays(self) -> dict[str, Array]:
+        return _prefixed("trees/", self.trees.to_arrays()) | _prefixed("learnt/", self.learnt)
+
+    @cached_property
+    def label(self) -> str:
+        """Name and content hash, as records show it."""
+        digest = sha256(msgspec.json.encode(self.manifest))
+        for _, array in sorted(self.arrays().items()):
+            digest.update(array.tobytes())
+        return f"{self.manifest.name}@{digest.hexdigest()[:12]}"
+
+    def score(self, curves: Curves) -> Scores:
+        """`curves` are as `model_view` gives them for this model's selection."""
+        features = self.extractor.compute(curves)
+        if not self._all_columns:
+            features = features.take(self._columns, axis=1)
+        return Scores(self.trees.probabilities(features), np.full(curves.size, np.nan, np.float32), features)
+
+
+def _positions(what: str, names: tuple[str, ...], known: tuple[str, ...]) -> list[int]:
+    for name in names:
+        if name not in known:
+            raise unknown(what, name, known)
+    return [known.index(name) for name in names]
+
+
+def _prefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.parent.name for path in MODELS.glob(f"*/{MANIFEST}"))
+
+
+def find_bundle(model: str | Path) -> Path:
+    """The folder of a shipped model's name, or else of a path."""
+    if isinstance(model, str) and model in shipped_models():
+        return MODELS / model
+    if (Path(model) / MANIFEST).is_file():
+        return Path(model)
+    raise InputError(f"{unknown('model', str(model), shipped_models())} Or give a folder with a {MANIFEST}.")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        tree = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=dict)
+        if tree.get("format_version") != BUNDLE_FORMAT:
+            raise InputError(
+                f"{folder} has bundle format version {tree.get('format_version')}, and this snbroker reads "
+                f"version {BUNDLE_FORMAT}. Use the release that wrote it, or a later one."
+            )
+        return msgspec.convert(tree, Manifest)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{folder / MANIFEST}: {error}") from None
+
+
+def load_model(model: str | Path) -> Model:
+    folder = find_bundle(model)
+    manifest = read_manifest(folder)
+    try:
+        arrays = dict(np.load(io.BytesIO((folder / ARRAYS).read_bytes())))
+    except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(f"{folder / ARRAYS} cannot be read: {error}") from None
+    return Model(manifest, Trees.from_arrays(_under("trees/", arrays)), _under("learnt/", arrays))
+
+
+def save_model(model: Model, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    np.savez_compressed(folder / ARRAYS, allow_pickle=False, **model.arrays())
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(model.manifest)) + b"\n")

@@ -1,0 +1,51 @@
+"""Two vector operations for the tree kernels, spelt out in LLVM since numba does not find them itself.
+
+LLVM maps them to whatever vector instructions the machine has. Positions count elements from the start
+of a contiguous array, and are not checked.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+LANES = 128
+FLOATS = 8
+
+
+def _vector_at(context: Any, builder: Any, array_type: Any, array: Any, at: Any, size: int) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    element = context.get_data_type(array_type.dtype)
+    return builder.bitcast(builder.gep(data, [at]), ir.VectorType(element, size).as_pointer())
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def choose_lanes(typing: Any, lanes: Any, target: Any, tested: Any, limit: Any, low: Any, high: Any) -> Any:
+    """`lanes[target:] = where(lanes[tested:] > limit, lanes[high:], lanes[low:])` on LANES int8s."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        array, target, tested, limit, low, high = values
+        target, tested, low, high = (
+            _vector_at(context, builder, lanes, array, at, LANES) for at in (target, tested, low, high)
+        )
+        empty = ir.Constant(ir.VectorType(limit.type, LANES), None)
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+        limits = builder.shuffle_vector(builder.insert_element(empty, limit, ir.IntType(32)(0)), empty, zeros)
+        above = builder.icmp_signed(">", builder.load(tested, align=1), limits)
+        chosen = builder.select(above, builder.load(high, align=1), builder.load(low, align=1))
+        builder.store(chosen, target, align=1)
+
+    return types.void(lanes, types.intp, types.intp, types.int8, types.intp, types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_floats(typing: Any, sums: Any, target: Any, values: Any, source: Any) -> Any:
+    """`sums.flat[target:] += values.flat[source:]` on FLOATS float32s."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        into = _vector_at(context, builder, sums, arguments[0], arguments[1], FLOATS)
+        added = _vector_at(context, builder, values, arguments[2], arguments[3], FLOATS)
+        builder.store(builder.fadd(builder.load(into, align=4), builder.load(added, align=4)), into, align=4)
+
+    return types.void(sums, types.intp, values, types.intp), generate
