@@ -1,0 +1,1 @@
+"""Self-contained HTML reports, their charts, the evaluation of a model and its card."""
