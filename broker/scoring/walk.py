@@ -12,23 +12,19 @@ if TYPE_CHECKING:
     from broker.scoring.trees import Trees
 
 _WALKS = 256  # enough independent loads to hide memory latency
+_LEVELS_AT_ONCE = 6
 
 # A leaf has NaN for a threshold and itself for `left`, so a walk that has arrived stays.
-_NODE = np.dtype([("threshold", "f4"), ("column", "u4"), ("left", "u4"), ("is_split", "u4")])
-
-
-class Leaves(NamedTuple):
-    """What both kernels add up. Vectors are padded to whole FLOATS, so that they add in one step."""
-
-    starts: Array  # per tree
-    outputs: Array
-    values: Array
-    base: Array
+_NODE = np.dtype([("threshold", "f4"), ("column", "u4"), ("left", "u4")])
+_WALK = np.dtype([("node", "u4"), ("row_start", "u4"), ("number", "u8")])
 
 
 class Program(NamedTuple):
     nodes: Array
-    leaves: Leaves
+    starts: Array
+    outputs: Array
+    values: Array  # per node
+    base: Array
 
 
 def column_of(trees: "Trees") -> Array:
@@ -37,23 +33,23 @@ def column_of(trees: "Trees") -> Array:
     return columns
 
 
-def leaves_of(trees: "Trees", starts: Array, values: Array) -> Leaves:
-    padding = -values.shape[1] % FLOATS if values.shape[1] > 1 else 0
-    return Leaves(starts.astype(np.int64), trees.outputs, np.pad(values, ((0, 0), (0, padding))), trees.base)
+def padded(values: Array) -> Array:
+    """Leaf vectors filled up to whole FLOATS, so that they add in one step."""
+    return np.pad(values, ((0, 0), (0, -values.shape[1] % FLOATS if values.shape[1] > 1 else 0)))
 
 
 def prepare(trees: "Trees") -> Program:
     split = trees.left >= 0
     nodes = np.empty(len(split), _NODE)
     nodes["threshold"] = np.where(split, trees.threshold, np.nan)
-    nodes["column"], nodes["is_split"] = column_of(trees), split
+    nodes["column"] = column_of(trees)
     nodes["left"] = np.where(split, trees.left, np.arange(len(split)))
-    return Program(nodes, leaves_of(trees, trees.starts, trees.values))
+    return Program(nodes, trees.starts, trees.outputs, padded(trees.values), trees.base)
 
 
 @inline
-def new_sums(leaves: Leaves, n_rows: int) -> Array:
-    return np.empty((n_rows, max(len(leaves.base), leaves.values.shape[1])), np.float32)
+def new_sums(n_rows: int, base: Array, values: Array) -> Array:
+    return np.empty((n_rows, max(len(base), values.shape[1])), np.float32)
 
 
 @inline
@@ -92,52 +88,51 @@ def _spread(features: Array, first: int, n_rows: int, columns: Array) -> None:
 
 
 @inline
-def _descend(nodes: Array, columns: Array, row_starts: Array, at: Array, active: Array, count: int) -> None:
-    """Move each walk from the node `at` to its leaf, a level at a time, dropping those that arrive."""
+def _descend(nodes: Array, columns: Array, walks: Array, count: int, arrived: Array) -> None:
+    """Take each walk to its leaf, dropping every few levels those that have arrived."""
     while count:
-        kept = np.uintp(0)
+        for _ in range(_LEVELS_AT_ONCE):
+            for index in range(count):
+                walk = walks[np.uintp(index)]
+                node = nodes[walk["node"]]
+                value = columns[walk["row_start"] + node["column"]]
+                walk["node"] = node["left"] + np.uint32(value >= node["threshold"])
+        kept = 0
         for index in range(count):
-            walk = active[np.uintp(index)]
-            node = nodes[at[walk]]
-            at[walk] = node["left"] + np.uint32(
-                columns[row_starts[walk] + node["column"]] >= node["threshold"]
-            )
-            active[kept] = walk
-            kept += node["is_split"]
-        count = np.intp(kept)  # type: ignore[assignment]
+            walk = walks[np.uintp(index)]
+            arrived[walk["number"]] = walk["node"]
+            goes_on = nodes[walk["node"]]["left"] != walk["node"]
+            walks[np.uintp(kept)] = walk
+            kept += goes_on
+        count = kept
 
 
 @kernel
 def margins(program: Program, features: Array) -> Array:
-    nodes, leaves = program
-    starts, outputs, values, base = leaves
+    nodes, starts, outputs, values, base = program
     result = np.empty((len(features), len(base)), np.float32)
     block, n_columns = min(len(features), _WALKS), 2 * features.shape[1]
-    sums, columns = new_sums(leaves, block), np.empty(block * n_columns, np.float32)
-    at, row_starts, active = (
-        np.empty(_WALKS, np.uint32),
-        np.empty(_WALKS, np.uint32),
-        np.empty(_WALKS, np.uint32),
-    )
+    sums, columns = new_sums(block, base, values), np.empty(block * n_columns, np.float32)
+    walks, arrived = np.empty(_WALKS, _WALK), np.empty(_WALKS, np.uint32)
     for first in range(0, len(features), _WALKS):
         n_rows = min(len(features) - first, _WALKS)
         _spread(features, first, n_rows, columns)
         start_sums(sums, base)
         for first_tree in range(0, len(outputs), _WALKS // n_rows):
             group = range(first_tree, min(first_tree + _WALKS // n_rows, len(outputs)))
-            walk = 0
+            count = 0
             for tree in group:
                 for row in range(n_rows):
-                    index = np.uintp(walk + row)
-                    at[index], row_starts[index], active[index] = starts[tree], row * n_columns, index
-                walk += n_rows
-            _descend(nodes, columns, row_starts, at, active, walk)
-            walk = 0
+                    walk = walks[np.uintp(count)]
+                    walk["node"], walk["row_start"], walk["number"] = starts[tree], row * n_columns, count
+                    count += 1
+            _descend(nodes, columns, walks, count, arrived)
+            count = 0
             for tree in group:
                 output = outputs[tree]
                 for row in range(n_rows):
-                    add_leaf(sums, row, output, values, at[np.uintp(walk + row)])
-                walk += n_rows
+                    add_leaf(sums, row, output, values, arrived[np.uintp(count)])
+                    count += 1
         finish_sums(sums, n_rows, result, first)
     return result
 
