@@ -12,7 +12,7 @@ Html = NewType("Html", str)
 Cell = str | int | float | Estimate | None
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 68rem; margin: auto; padding: 1rem }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #d5dae1 }
 p { max-width: 50rem }
 .table { overflow-x: auto; margin: 1rem 0 }
