@@ -6,7 +6,7 @@ No label takes its value from an alert.
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from prometheus_client import Metric, ProcessCollector
@@ -14,12 +14,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from broker.batch import Reason
+from broker.curves import CurveStore
 from broker.monitor.health import Health
 from broker.photometry import Array
-
-if TYPE_CHECKING:
-    from broker.curves import CurveStore
-    from broker.scoring.bundle import Model
+from broker.scoring.bundle import Model
 
 Stage = Literal["fetch", "decode", "route", "score", "encode", "produce", "commit", "snapshot", "restore"]
 Loop = Literal["router", "scorer"]
@@ -54,8 +52,8 @@ class Histogram:
 class Metrics:
     """A Prometheus collector. The caller keeps updates and `collect` apart."""
 
-    def __init__(self, model: "Model", health: Health) -> None:
-        self._model = model
+    def __init__(self, model: Model, health: Health) -> None:
+        self.model = model
         self._health = health
         self._version = version("snbroker")
         self._process = ProcessCollector(registry=None)
@@ -72,6 +70,15 @@ class Metrics:
         self.latency = Histogram(LATENCY_BOUNDS)
         self.confidence = Histogram(SHARE_BOUNDS)
         self.novelty = Histogram(SHARE_BOUNDS)
+
+    def outcomes(self) -> dict[str, int]:
+        totals = dict.fromkeys((reason.status for reason in Reason), 0)
+        for reason in Reason:
+            totals[reason.status] += int(self.reasons[reason])
+        return totals
+
+    def live_objects(self) -> int:
+        return sum(map(len, self.stores.values()))
 
     def collect(self) -> Iterator[Metric]:
         yield from self._stream()
@@ -93,17 +100,16 @@ class Metrics:
         yield self.latency.metric("latency_seconds", "From an alert's Kafka timestamp to its commit.")
 
     def _state(self) -> Iterator[Metric]:
-        stores = list(self.stores.values())
         yield _gauge("healthy", "1 while every loop turns.", self._health.stuck() is None)
         yield _gauge("ready", "1 once state is restored.", self._health.unready() is None)
-        yield _gauge("partitions", "Partitions whose light curves this worker holds.", len(stores))
-        yield _gauge("live_objects", "Light curves in memory.", sum(len(store.states) for store in stores))
+        yield _gauge("partitions", "Partitions whose light curves this worker holds.", len(self.stores))
+        yield _gauge("live_objects", "Light curves in memory.", self.live_objects())
         yield _counter("restores", "Restores of state from Kafka.", self.restores)
         yield _counter("restored_objects", "Light curves read back by restores.", self.restored_objects)
         yield _counter("expired_objects", "Light curves forgotten for their age.", self.expired_objects)
 
     def _science(self) -> Iterator[Metric]:
-        model = self._model
+        model = self.model
         identity = {(model.label, model.survey.name, self._version): 1}
         yield _gauge("model_info", "The model being served.", identity, "model", "survey", "version")
         classes = dict(zip(model.classes, self.classes, strict=True))

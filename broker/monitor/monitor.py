@@ -4,41 +4,48 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from http import HTTPStatus
 
 import numpy as np
 from prometheus_client import generate_latest
 
 from broker.batch import Decoded, Reason, Records
+from broker.curves import CurveStore
 from broker.monitor.health import Clock, Health
+from broker.monitor.live import LivePage, Locate
 from broker.monitor.metrics import Fault, Loop, Metrics, Stage
-from broker.monitor.server import Http, Reply, Server, text_reply
-
-if TYPE_CHECKING:
-    from broker.curves import CurveStore
-    from broker.scoring.bundle import Model
+from broker.monitor.recent import Recent
+from broker.monitor.server import Http, Reply, Server, join_address, text_reply
+from broker.scoring.bundle import Model
 
 
 class Monitor:
-    """Any thread may report. Each report takes a whole batch; none waits for a reader."""
+    """Any thread may report. Each report takes a whole batch."""
 
-    def __init__(self, model: "Model", clock: Clock = time.monotonic, wall_clock: Clock = time.time) -> None:
+    def __init__(self, model: Model, clock: Clock = time.monotonic, wall_clock: Clock = time.time) -> None:
         self._clock = clock
         self._wall_clock = wall_clock
         self._health = Health(clock)
         self._metrics = Metrics(model, self._health)
+        self._recent = Recent(model.classes, clock)
         self._lock = threading.Lock()
 
     @contextmanager
-    def serve(self, http: Http, worker: int = 0, workers: int = 1) -> Iterator[str]:
+    def serve(
+        self, http: Http, worker: int = 0, workers: int = 1, locate: Locate | None = None
+    ) -> Iterator[str]:
         """Answer HTTP requests in the background, and give the page's address."""
-        routes = {
-            "/metrics": lambda _: text_reply(self.exposition()),
-            "/healthz": lambda _: _verdict(self._health.stuck()),
-            "/readyz": lambda _: _verdict(self._health.unready()),
-        }
-        with Server(http, worker, routes).running() as url:
-            yield url
+        with Server(http.host, http.port and http.port + worker) as server:
+            others = [index for index in range(workers) if index != worker and http.port]
+            peers = [*(join_address(server.host, http.port + index) for index in others), *http.peers]
+            routes = LivePage(self._metrics, self._recent, server.port, peers, locate).routes()
+            routes["/metrics"] = lambda _: Reply(
+                self.exposition(), "text/plain; version=0.0.4; charset=utf-8"
+            )
+            routes["/healthz"] = lambda _: _verdict(self._health.stuck())
+            routes["/readyz"] = lambda _: _verdict(self._health.unready())
+            with server.running(routes) as url:
+                yield url
 
     def beat(self, loop: Loop) -> None:
         """The loop has turned: call it when idle, restoring or waiting for Kafka too."""
@@ -50,7 +57,7 @@ class Monitor:
     def unready(self, why: str) -> None:
         self._health.waiting_for = why
 
-    def hold(self, stores: Mapping[int, "CurveStore"]) -> None:
+    def hold(self, stores: Mapping[int, CurveStore]) -> None:
         """The partitions that this worker now owns; call it whenever they change."""
         self._metrics.stores = dict(stores)
 
@@ -92,6 +99,7 @@ class Monitor:
             metrics.latency.add(waited_ms.clip(min=0) / 1000)
             metrics.confidence.add(confidence)
             metrics.novelty.add(records.scores.novelty)
+        self._recent.add(records, likeliest, confidence)
 
     def restored(self, objects: int) -> None:
         """A restore has finished."""
@@ -110,10 +118,7 @@ class Monitor:
 
     def outcomes(self) -> dict[str, int]:
         """Alerts so far by status: classified, skipped, duplicate, invalid."""
-        totals = dict.fromkeys((reason.status for reason in Reason), 0)
-        for reason in Reason:
-            totals[reason.status] += int(self._metrics.reasons[reason])
-        return totals
+        return self._metrics.outcomes()
 
     def exposition(self) -> bytes:
         """All metrics in Prometheus's text format."""
@@ -122,4 +127,4 @@ class Monitor:
 
 
 def _verdict(problem: str | None) -> Reply:
-    return text_reply(f"{problem or 'ok'}\n".encode(), 503 if problem else 200)
+    return text_reply(problem, HTTPStatus.SERVICE_UNAVAILABLE) if problem else text_reply("ok")
