@@ -1,0 +1,6 @@
+"""Light curves from files and tables, and results back into files."""
+
+from broker.files.lightcurves import LightCurves
+from broker.files.reading import Progress, read_light_curves, stream_light_curves, table_light_curves
+
+__all__ = ["LightCurves", "Progress", "read_light_curves", "stream_light_curves", "table_light_curves"]

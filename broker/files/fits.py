@@ -1,0 +1,103 @@
+"""FITS tables: SNANA's pairs of HEAD and PHOT files, and plain ones."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from broker.errors import InputError
+from broker.files.columns import candidates
+from broker.files.sheet import Sheet
+from broker.files.snana import CONTEXT_KEYS, Snana
+from broker.files.sources import Source, fits_pair
+from broker.files.tables import BLOCK_ROWS, as_frame, read_memory
+from broker.photometry import offsets_of
+
+
+class _Table(NamedTuple):
+    name: str
+    keys: Any  # the primary header
+    columns: Any  # an astropy table
+
+
+class FitsReader:
+    """Holds one file of a pair until the other comes."""
+
+    def __init__(self, all_keys: bool) -> None:
+        self._all_keys = all_keys
+        self._waiting: dict[str, _Table] = {}
+
+    def add(self, source: Source) -> Iterator[Snana | Sheet]:
+        table = _load(source)
+        if table is None:
+            if source.named:
+                raise InputError(f"{source.name}: this FITS file holds no table.")
+        elif not _is_head(table) and (
+            "object_id" in candidates(table.columns.colnames) or "*" not in fits_pair(source.name)
+        ):
+            yield from read_memory(table.columns, source.name)
+        elif other := self._waiting.pop(fits_pair(source.name), None):
+            head, phot = (table, other) if _is_head(table) else (other, table)
+            yield from _join(head, phot, self._all_keys)
+        else:
+            self._waiting[fits_pair(source.name)] = table
+
+    def finish(self) -> None:
+        for table in self._waiting.values():
+            missing = "PHOT" if _is_head(table) else "HEAD"
+            raise InputError(f"{table.name}: its {missing} file is missing. Keep the two in one folder.")
+
+
+def _is_head(table: _Table) -> bool:
+    return {"SNID", "PTROBS_MIN", "PTROBS_MAX"} <= set(table.columns.colnames)
+
+
+def _load(source: Source) -> _Table | None:
+    from astropy.io import fits
+    from astropy.table import Table
+
+    try:
+        with warnings.catch_warnings(action="ignore"), fits.open(io.BytesIO(source.read())) as parts:
+            part = next((part for part in parts if isinstance(part, fits.BinTableHDU | fits.TableHDU)), None)
+            if part is None:
+                return None
+            return _Table(source.name, parts[0].header, Table.read(part, mask_invalid=False))
+    except (OSError, TypeError, ValueError, KeyError, fits.VerifyError) as error:
+        raise InputError(f"{source.name} is damaged or cut short: {error}") from error
+
+
+def _join(head: _Table, phot: _Table, all_keys: bool) -> Iterator[Snana]:
+    """PTROBS_MIN and PTROBS_MAX give each object's rows, counted from 1."""
+    if not _is_head(head) or _is_head(phot):
+        raise InputError(f"{head.name} and {phot.name} are not a HEAD file and its PHOT file.")
+    starts = np.asarray(head.columns["PTROBS_MIN"], np.int64) - 1
+    counts = np.maximum(np.asarray(head.columns["PTROBS_MAX"], np.int64) - starts, 0)
+    outside = (counts > 0) & ((starts < 0) | (starts + counts > len(phot.columns)))
+    if outside.any() or counts.sum() > len(phot.columns):
+        raise InputError(f"{head.name} points to rows that {phot.name} lacks. Are they of one run?")
+    used = [name for name in head.columns.colnames if name in ("SNID", *CONTEXT_KEYS)]
+    heads = as_frame(head.columns[used], head.name)[0].with_columns(
+        pl.lit(head.keys.get(key) or None).cast(pl.String).alias(key) for key in ("SURVEY", "ZP_FLUXCAL")
+    )
+    facts = as_frame(head.columns, head.name)[0] if all_keys else pl.DataFrame()
+    roles = candidates(phot.columns.colnames)
+    measured = [column.name for role in ("mjd", "band", "flux", "flux_err") for column in roles.get(role, [])]
+    photometry = as_frame(phot.columns[measured or phot.columns.colnames], phot.name)[0]
+    step = max(1, BLOCK_ROWS * len(counts) // max(counts.sum(), 1))
+    for first in range(0, len(counts), step):
+        part = slice(first, first + step)
+        owners = np.repeat(np.arange(len(counts[part])), counts[part])
+        rows = (starts[part] - offsets_of(counts[part])[:-1])[owners] + np.arange(len(owners))
+        yield Snana(
+            _numbered(heads, head.name, np.arange(len(counts))[part]),
+            facts[part],
+            _numbered(photometry, phot.name, rows),
+            owners,
+        )
+
+
+def _numbered(frame: pl.DataFrame, name: str, rows: np.ndarray) -> Sheet:
+    return Sheet(frame[rows], name, lambda row: f"{name}, row {rows[row] + 1}")

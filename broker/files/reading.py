@@ -1,0 +1,206 @@
+"""From paths or a table to light curves."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from broker.errors import InputError
+from broker.files.catalogue import NUMBER, Catalogue
+from broker.files.formats import Formats
+from broker.files.lightcurves import LightCurves
+from broker.files.observations import holds_metadata, holds_photometry, read_context, read_observations
+from broker.files.pile import Pile
+from broker.files.sheet import Sheet
+from broker.files.snana import Snana
+from broker.files.sources import list_files, open_sources
+from broker.files.tables import read_memory
+from broker.photometry import POINT, Curves, concatenate_curves
+from broker.surveys import Survey
+
+log = logging.getLogger(__name__)
+
+Paths = str | Path | Iterable[str | Path]
+# Told the bytes read so far and in all, then the objects handed out so far and in all.
+Progress = Callable[[str, int, int], None]
+
+_POINT_ROLES = ("object_id", "mjd", "band", "flux", "flux_err", "mag", "mag_err", "zp", "sign", "limit")
+
+
+def read_light_curves(
+    paths: Paths, survey: Survey, metadata: Any = None, *, zero_point: float | None = None, facts: bool = True
+) -> LightCurves:
+    """All the light curves of `stream_light_curves` at once."""
+    parts = list(stream_light_curves(paths, survey, metadata, zero_point=zero_point, facts=facts))
+    return LightCurves(
+        np.concatenate([part.object_ids for part in parts]),
+        concatenate_curves([part.curves for part in parts]),
+        pl.concat([part.facts for part in parts]),
+    )
+
+
+def stream_light_curves(
+    paths: Paths,
+    survey: Survey,
+    metadata: Any = None,
+    *,
+    zero_point: float | None = None,
+    facts: bool = True,
+    progress: Progress | None = None,
+) -> Iterator[LightCurves]:
+    """Whole objects from files, folders and archives, about a million points at a time.
+
+    Everything is read before the first batch comes, so an InputError is raised before any. Points
+    wait in a temporary file. `metadata` is a path or a table; without it, a table among the inputs
+    that gives redshifts or positions and no photometry serves. Without `facts`, they hold only ids.
+    """
+    paths = [paths] if isinstance(paths, str | Path) else list(paths)
+    with closing(_Collector(survey, zero_point, facts)) as collector:
+        collector.add_metadata(metadata)
+        for part, named in _read_files(paths, facts, progress):
+            if isinstance(part, Snana):
+                collector.add_snana(part)
+            elif holds_photometry(part) or (named and not holds_metadata(part)):
+                collector.add_photometry(part)
+            elif metadata is None and holds_metadata(part):
+                collector.note_once("Using %s as metadata.", part.origin)
+                collector.add_metadata_sheet(part)
+            elif "object_id" in part.roles and not holds_metadata(part):
+                collector.note_once("Left out %s, which holds no photometry.", part.origin)
+        if not collector.has_photometry:
+            raise InputError(
+                f"No light curves in {', '.join(map(str, paths))}. A table of them has the columns "
+                "object_id, mjd, band, and either flux, flux_err or mag, magerr."
+            )
+        yield from collector.light_curves(progress)
+
+
+def table_light_curves(
+    table: Any, survey: Survey, metadata: Any = None, *, zero_point: float | None = None, facts: bool = True
+) -> Iterator[LightCurves]:
+    """`stream_light_curves` for a pandas, polars, Arrow or astropy table."""
+    with closing(_Collector(survey, zero_point, facts)) as collector:
+        collector.add_metadata(metadata)
+        for sheet in read_memory(table, "light_curves"):
+            collector.add_photometry(sheet)
+        yield from collector.light_curves(None)
+
+
+def _read_files(
+    paths: Iterable[str | Path], all_keys: bool, progress: Progress | None
+) -> Iterator[tuple[Sheet | Snana, bool]]:
+    """The parts of all files, and whether the user named the file."""
+    files, formats = list_files(paths), Formats(all_keys)
+    sizes = [path.stat().st_size for path in files]
+    done, total = 0, sum(sizes)
+    for (path, named), size in zip(files.items(), sizes, strict=True):
+        with open_sources(path, named) as (sources, position):
+            for source in sources:
+                for part in formats.read(source):
+                    yield part, source.named
+                    if progress:
+                        progress("bytes", done + position(), total)
+        done += size
+    for part in formats.finish():
+        yield part, True
+
+
+class _Collector:
+    def __init__(self, survey: Survey, zero_point: float | None, facts: bool) -> None:
+        if zero_point is not None and not 0 < zero_point < 50:
+            raise InputError(f"The zero point {zero_point} is not an AB magnitude, such as 27.5 or 31.4.")
+        self._survey, self._zero_point, self._facts = survey, zero_point, facts
+        self._catalogue, self._pile = Catalogue(), Pile()
+        self._noted: set[tuple[str, str]] = set()
+        self._dropped, self._first_dropped = 0, ""
+        self.has_photometry = self._has_metadata = False
+
+    def close(self) -> None:
+        self._pile.close()
+
+    def note_once(self, message: str, origin: str) -> None:
+        if (message, origin) not in self._noted:
+            self._noted.add((message, origin))
+            log.warning(message, origin)
+
+    def add_metadata(self, metadata: Any) -> None:
+        if isinstance(metadata, str | Path):
+            for part, _ in _read_files([metadata], False, None):
+                self.add_metadata_sheet(part.heads if isinstance(part, Snana) else part)
+        elif metadata is not None:
+            for sheet in read_memory(metadata, "metadata"):
+                self.add_metadata_sheet(sheet)
+
+    def add_metadata_sheet(self, sheet: Sheet) -> None:
+        if "object_id" not in sheet.roles:
+            raise sheet.error(
+                f"metadata needs an object_id column; found {', '.join(sheet.frame.columns)[:300]}"
+            )
+        self._has_metadata = True
+        numbers = self._catalogue.number(sheet.object_ids(), observed=False)
+        self._catalogue.metadata.add(pl.DataFrame([numbers, *self._context(sheet)]))
+        if self._facts:
+            self._catalogue.metadata_facts.add(sheet.frame.with_columns(numbers))
+
+    def add_photometry(self, sheet: Sheet) -> None:
+        numbers = self._add_points(sheet)
+        if context := self._context(sheet):
+            self._catalogue.context.add(pl.DataFrame([numbers, *context]))
+        if self._facts:
+            used = [sheet.column(role).name for role in _POINT_ROLES if role in sheet.roles]
+            self._catalogue.facts.add(sheet.frame.with_columns(numbers).drop(used))
+
+    def add_snana(self, snana: Snana) -> None:
+        self._add_points(snana.photometry(self._survey))
+        numbers = self._catalogue.number(snana.heads.object_ids(), observed=True)
+        self._catalogue.context.add(pl.DataFrame([numbers, *read_context(snana.heads)]))
+        if self._facts:
+            self._catalogue.facts.add(snana.facts.with_columns(numbers))
+
+    def _context(self, sheet: Sheet) -> list[pl.Series]:
+        if "redshift" not in sheet.roles and any(name.strip().lower() == "z" for name in sheet.frame.columns):
+            self.note_once("%s: the column z is not used. If it is a redshift, name it so.", sheet.origin)
+        return read_context(sheet)
+
+    def _add_points(self, sheet: Sheet) -> pl.Series:
+        """Returns the number of each row's object."""
+        object_ids, points, valid = read_observations(sheet, self._survey, self._zero_point)
+        self.has_photometry = True
+        numbers = self._catalogue.number(object_ids, observed=True)
+        self._pile.add(numbers.fill_null(0).to_numpy()[valid], points.compress(valid))
+        dropped = np.flatnonzero(~valid & numbers.is_not_null().to_numpy())
+        if len(dropped) and not self._dropped:
+            self._first_dropped = sheet.locate(int(dropped[0]))
+        self._dropped += len(dropped)
+        return numbers
+
+    def light_curves(self, progress: Progress | None) -> Iterator[LightCurves]:
+        """At least one batch, even if there is no object."""
+        objects = self._catalogue.objects()
+        self._report(objects[NUMBER])
+        context, facts = self._catalogue.context_of(objects[NUMBER]), self._catalogue.facts_of(objects)
+        if objects.is_empty():
+            yield LightCurves(
+                np.empty(0, "S1"), Curves(np.zeros(1, np.int64), np.empty(0, POINT), context), facts
+            )
+            return
+        start = 0
+        for offsets, points in self._pile.curves(objects[NUMBER].to_numpy()):
+            part = slice(start, start := start + len(offsets) - 1)
+            object_ids = objects["object_id"][part].cast(pl.Binary).to_numpy().astype("S")
+            if progress:
+                progress("objects", part.start, objects.height)
+            yield LightCurves(object_ids, Curves(offsets, points, context[part]), facts[part])
+
+    def _report(self, numbers: pl.Series) -> None:
+        if self._dropped:
+            message = "Rows dropped for a missing or sentinel value: %d. The first: %s."
+            log.warning(message, self._dropped, self._first_dropped)
+        if self._has_metadata and (
+            absent := (~numbers.is_in(self._catalogue.metadata.reduced()[NUMBER].implode())).sum()
+        ):
+            log.warning("The metadata has no row for %d of the %d objects.", absent, len(numbers))

@@ -1,0 +1,132 @@
+"""Some rows of a table as they were found, and the reading of their cells."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+from broker.batch import MAX_ID_BYTES
+from broker.errors import InputError
+from broker.files.columns import Column, candidates
+
+_MISSING = [
+    "",
+    "-",
+    "--",
+    "---",
+    ".",
+    "?",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "null",
+    "none",
+    "\\n",
+    "masked",
+]
+_LARGEST_EXACT_INTEGER = {pl.Float32: 2**24, pl.Float64: 2**53}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    frame: pl.DataFrame
+    origin: str  # the file
+    locate: Callable[[int], str]  # the file and line of a row; may be slow
+    units: Mapping[str, str] = field(default_factory=dict)
+    decimal_comma: bool = False
+
+    @cached_property
+    def roles(self) -> dict[str, list[Column]]:
+        return candidates(self.frame.columns)
+
+    def column(self, role: str) -> Column:
+        first, *others = self.roles[role]
+        if others:
+            raise self.error(f"the columns {first.name!r} and {others[0].name!r} both give {role}. Keep one")
+        return first
+
+    def cells(self, role: str) -> pl.Series:
+        cells = self.frame[self.column(role).name]
+        if cells.dtype.is_nested() or cells.dtype.is_temporal() or cells.dtype == pl.Object:
+            raise self.error(f"the column {cells.name!r} holds {cells.dtype}, not a number or a word a row")
+        return cells
+
+    def unit(self, role: str) -> str:
+        column = self.column(role)
+        return self.units.get(column.name) or column.unit
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.origin}: {cause}.")
+
+    def refuse(self, wrong: pl.Series, role: str, cause: str) -> None:
+        """Raise for the first marked row, if any, quoting its cell."""
+        if wrong.any():
+            row, cells = wrong.arg_true()[0], self.cells(role)
+            value = "" if cells[row] is None else str(cells[row]).strip()[:80]
+            raise InputError(f"{self.locate(row)}: {cells.name.strip()} {value!r} {cause}.")
+
+    def words(self, role: str) -> pl.Series:
+        """The cells as text, null where empty."""
+        words = self.cells(role).cast(pl.String).str.strip_chars()
+        return words.set(words == "", None) if (words == "").any() else words
+
+    def meanings(self, role: str, meaning: Callable[[str], int | str]) -> pl.Series:
+        """A column of a few distinct words as small integers. `meaning` gives one, or what is wrong."""
+        cells = self.cells(role)
+        cells = cells if cells.dtype.is_integer() else cells.cast(pl.String)
+        known: dict[object, int] = {}
+        for cell in cells.unique(maintain_order=True).drop_nulls():
+            word = str(cell).strip()
+            if word.lower() in _MISSING:
+                continue
+            answer = meaning(word.removesuffix(".0"))
+            if isinstance(answer, str):
+                self.refuse(cells == cell, role, answer)
+            else:
+                known[cell] = answer
+        return cells.replace_strict(known, default=None, return_dtype=pl.Int8)
+
+    def numbers(self, role: str) -> pl.Series:
+        """The cells as floats, NaN where missing. Refuses a cell that is neither."""
+        cells = self.cells(role)
+        if cells.dtype.is_numeric():
+            return cells.cast(pl.Float64).fill_null(float("nan"))
+        text = cells.cast(pl.String)
+        if self.decimal_comma:
+            cause = "has a point, while other numbers of this file have a decimal comma"
+            self.refuse(text.str.contains(r"\d\.\d"), role, cause)
+            text = text.str.replace(",", ".", literal=True)
+        numbers = text.cast(pl.Float64, strict=False)
+        if numbers.null_count() > text.null_count():
+            text = text.str.strip_chars().str.to_lowercase()
+            # A typeset minus, and Fortran's exponent.
+            numbers = text.str.replace_many(["\N{MINUS SIGN}", "d"], ["-", "e"]).cast(
+                pl.Float64, strict=False
+            )
+            self.refuse(numbers.is_null() & ~text.is_in(_MISSING), role, "is not a number")
+        return numbers.fill_null(float("nan"))
+
+    def object_ids(self) -> pl.Series:
+        """The ids as text, exactly as written. Null where a row has none."""
+        cells = self.cells("object_id")
+        if cells.dtype.is_float():
+            cells = cells.fill_nan(None)
+            inexact = (cells.abs() >= _LARGEST_EXACT_INTEGER.get(type(cells.dtype), 0)) | (cells % 1 != 0)
+            self.refuse(inexact, "object_id", "is a float, which may have lost digits. Store ids as text")
+            return cells.cast(pl.Int64).cast(pl.String)
+        ids = self.words("object_id")
+        distinct = ids.rle().struct.field("value")
+        for wrong, cause in (
+            (distinct.str.len_bytes() > MAX_ID_BYTES, f"is longer than {MAX_ID_BYTES} bytes"),
+            (distinct.str.contains("[\x00\ufffd]"), "is not UTF-8 text. Save the file as UTF-8"),
+            (
+                distinct.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$"),
+                "was rounded, as spreadsheets do to long numbers. Store ids as text",
+            ),
+        ):
+            if wrong.any():
+                self.refuse(ids == distinct.filter(wrong)[0], "object_id", cause)
+        return ids

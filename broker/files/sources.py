@@ -1,0 +1,117 @@
+"""The files inside folders, archives and compression."""
+
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple, cast
+
+from isal import igzip, isal_zlib
+
+from broker.errors import InputError
+
+HEAD_BYTES = 256 << 10
+_MAX_NESTING = 4
+_FITS_HALF = re.compile(r"(HEAD|PHOT)(?=\.FITS?(\.gz)?$)", re.I)
+_OTHER_HALF = {"HEAD": "PHOT", "PHOT": "HEAD", "head": "phot", "phot": "head"}
+
+
+class Source(NamedTuple):
+    """An uncompressed file. It can be read until the next one is asked for."""
+
+    name: str
+    head: bytes  # its first bytes
+    stream: IO[bytes]  # the rest
+    named: bool  # by the user, rather than found in a folder or an archive
+
+    def read(self) -> bytes:
+        return self.head if len(self.head) < HEAD_BYTES else self.head + self.stream.read()
+
+
+def list_files(paths: Iterable[str | Path]) -> dict[Path, bool]:
+    """The files at or under these paths, each once, and whether it was named itself."""
+    files: dict[Path, bool] = {}
+    for path in map(Path, paths):
+        if path.is_dir():
+            for file in sorted(path.rglob("*")):
+                if file.is_file() and not _is_hidden(file.relative_to(path).parts):
+                    files.setdefault(file, False)
+        elif path.exists():
+            files[path] = True
+            other_half = path.with_name(_FITS_HALF.sub(lambda m: _OTHER_HALF.get(m[1], m[1]), path.name))
+            for sibling in (other_half, other_half.with_suffix(""), Path(f"{other_half}.gz")):
+                if other_half != path and sibling.is_file():
+                    files[sibling] = True
+                    break
+        else:
+            raise InputError(f"{path}: no such file or folder.")
+    return files
+
+
+def fits_pair(name: str) -> str:
+    """What the names of a HEAD file and its PHOT file have in common."""
+    return _FITS_HALF.sub("*", name).removesuffix(".gz")
+
+
+def _is_hidden(parts: Iterable[str]) -> bool:
+    return any(part.startswith((".", "__MACOSX")) and part != ".." for part in parts)
+
+
+@contextmanager
+def open_sources(path: Path, named: bool) -> Iterator[tuple[Iterator[Source], Callable[[], int]]]:
+    """The sources in a file, and how many of its bytes have been read. Damage met inside is an InputError."""
+    try:
+        with path.open("rb") as file:
+            yield _unpack(str(path), file, named, 0), file.tell if file.seekable() else int
+    except (
+        EOFError,
+        zlib.error,
+        isal_zlib.error,
+        igzip.BadGzipFile,
+        tarfile.TarError,
+        zipfile.BadZipFile,
+    ) as error:
+        raise InputError(f"{path} is damaged or cut short: {error}.") from error
+
+
+class _Rejoined:
+    """A stream with the bytes that were read to recognise it put back."""
+
+    def __init__(self, head: bytes, stream: IO[bytes]) -> None:
+        self._head, self._stream = head, stream
+
+    def read(self, size: int) -> bytes:
+        if not self._head:
+            return self._stream.read(size)
+        part, self._head = self._head[:size], self._head[size:]
+        return part + self._stream.read(size - len(part))
+
+    def readinto(self, buffer: memoryview) -> int:
+        part = self.read(len(buffer))
+        buffer[: len(part)] = part
+        return len(part)
+
+
+def _unpack(name: str, stream: IO[bytes], named: bool, depth: int) -> Iterator[Source]:
+    if depth > _MAX_NESTING:
+        raise InputError(f"{name}: archives are nested more than {_MAX_NESTING} deep.")
+    head = stream.read(HEAD_BYTES)
+    whole = cast(IO[bytes], _Rejoined(head, stream))
+    if head.startswith(b"\x1f\x8b"):
+        yield from _unpack(name, igzip.open(whole), named, depth + 1)
+    elif head[257:262] == b"ustar":
+        with tarfile.open(fileobj=whole, mode="r|") as tar:
+            for member in tar:
+                if member.isfile() and not _is_hidden(PurePosixPath(member.name).parts):
+                    inner = cast(IO[bytes], tar.extractfile(member))
+                    yield from _unpack(f"{name}/{member.name}", inner, False, depth + 1)
+    elif head.startswith(b"PK\x03\x04") and depth == 0 and b"[Content_Types].xml" not in head:
+        with zipfile.ZipFile(stream) as archive:
+            for entry in sorted(archive.namelist()):
+                if not entry.endswith("/") and not _is_hidden(PurePosixPath(entry).parts):
+                    yield from _unpack(f"{name}/{entry}", archive.open(entry), False, depth + 1)
+    else:
+        yield Source(name, head, stream, named)

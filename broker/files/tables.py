@@ -1,0 +1,107 @@
+"""Tables whose columns have types: Parquet, and those in memory."""
+
+import io
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from broker.errors import InputError
+from broker.files.delimited import described_units
+from broker.files.sheet import Sheet
+from broker.files.sources import Source
+
+BLOCK_ROWS = 1 << 18
+
+
+def read_parquet(source: Source, path: str | None) -> Iterator[Sheet]:
+    """`path` is given when the source is a plain file, which can then be read in parts."""
+    try:
+        scan = pl.scan_parquet(path or io.BytesIO(source.read()), glob=False, hive_partitioning=False)
+        units = _astropy_units(pl.read_parquet_metadata(path) if path else {})
+        yield _sheet(scan.head(0).collect(), source.name, 0, units)
+        start = 0
+        for frame in scan.collect_batches(chunk_size=BLOCK_ROWS):
+            yield _sheet(frame, source.name, start, units)
+            start += frame.height
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{source.name} is damaged or cut short: {str(error).splitlines()[0]}") from error
+
+
+def _astropy_units(metadata: Mapping[str, str]) -> dict[str, str]:
+    return described_units(metadata["table_meta_yaml"]) if "table_meta_yaml" in metadata else {}
+
+
+def read_memory(table: Any, origin: str) -> Iterator[Sheet]:
+    """A pandas, polars, Arrow or astropy table, a NumPy record array or a dict of columns."""
+    frame, units = as_frame(table, origin)
+    for start in range(0, max(frame.height, 1), BLOCK_ROWS):
+        yield _sheet(frame.slice(start, BLOCK_ROWS), origin, start, units)
+
+
+def _sheet(frame: pl.DataFrame, origin: str, start: int, units: Mapping[str, str]) -> Sheet:
+    return Sheet(frame, origin, lambda row: f"{origin}, row {start + row} (from 0)", units)
+
+
+def library_of(table: object) -> str:
+    """The top-level package of a table's class, or of the class it extends. Imports none of them."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(table).__mro__]
+    return next((name for name in packages if name in ("pandas", "polars", "pyarrow", "astropy")), "")
+
+
+def as_frame(table: Any, origin: str) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The table, and the units of its columns."""
+    library = library_of(table)
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        return table.lazy().collect(), {}
+    if library == "pyarrow" and hasattr(table, "schema"):
+        return pl.DataFrame(table), {}
+    if library == "pandas" and hasattr(table, "columns"):
+        indices = [name for name in table.index.names if name is not None and name not in table.columns]
+        table = table.reset_index(indices) if indices else table
+        if not table.columns.is_unique:
+            raise InputError(
+                f"{origin}: two columns are named {table.columns[table.columns.duplicated()][0]!r}."
+            )
+        return pl.DataFrame([_from_pandas(str(name), column) for name, column in table.items()]), {}
+    if library == "astropy" and hasattr(table, "colnames"):
+        table = {name: table[name] for name in table.colnames}
+    elif isinstance(table, np.ndarray) and table.dtype.names:
+        table = {name: table[name] for name in table.dtype.names}
+    if not isinstance(table, Mapping):
+        raise InputError(
+            f"{origin} must be a pandas, polars, Arrow or astropy table, not {type(table).__name__}."
+        )
+    columns = [_from_array(str(name), column) for name, column in table.items()]
+    if len({len(column) for column in columns}) > 1:
+        raise InputError(f"{origin}: the columns differ in length.")
+    units = {name: str(column.unit) for name, column in table.items() if getattr(column, "unit", None)}
+    return pl.DataFrame(columns), units
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return _from_array(name, column.to_numpy())
+    # Through its distinct values, since any kind of column allows that, with or without pyarrow.
+    codes, distinct = column.factorize()
+    words = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in distinct]
+    return pl.Series(name, [*words, None], pl.String).gather(codes)
+
+
+def _from_array(name: str, column: Any) -> pl.Series:
+    if hasattr(column, "jd1"):  # an astropy Time
+        column = column.utc.jd if "jd" in name.lower() and "mjd" not in name.lower() else column.utc.mjd
+    values = np.asarray(getattr(column, "unmasked", column))
+    if values.ndim != 1:
+        return pl.Series(name, [[]] * len(np.atleast_1d(values)), pl.List(pl.Null))
+    if values.dtype.kind == "O":
+        series = pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+    elif values.dtype.kind in "SU":
+        distinct, codes = np.unique(values, return_inverse=True)
+        words = np.char.decode(distinct, errors="replace") if values.dtype.kind == "S" else distinct
+        series = pl.Series(name, words.tolist(), pl.String).gather(codes)
+    else:
+        series = pl.Series(name, np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
+    mask = np.broadcast_to(getattr(column, "mask", False), values.shape)
+    return series.clone().scatter(np.flatnonzero(mask), None) if mask.any() else series
