@@ -1,0 +1,9 @@
+# Finds every worker behind one DNS name: a Compose service here, a headless service in Kubernetes.
+global:
+  scrape_interval: 5s
+  evaluation_interval: 5s
+rule_files: [rules.yaml]
+scrape_configs:
+  - job_name: snbroker
+    dns_sd_configs:
+      - {names: [worker], type: A, port: 9108, refresh_interval: 10s}
