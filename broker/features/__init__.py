@@ -6,7 +6,13 @@ from broker.errors import unknown
 from broker.features.base import FeatureSet
 
 # Each module names its sets in capitals. Only the one in use is imported, to keep start-up short.
-_MODULES = {"compact16": "compact", "compact31": "compact", "statistics": "statistics", "shape": "shape"}
+_MODULES = {
+    "compact16": "compact",
+    "compact31": "compact",
+    "statistics": "statistics",
+    "statistics13": "statistics",
+    "shape": "shape",
+}
 FEATURE_SETS = tuple(_MODULES)
 
 

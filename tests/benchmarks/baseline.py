@@ -1,0 +1,152 @@
+"""The pipeline that snbroker is measured against: the best of off-the-shelf parts, batched, on one thread.
+
+fastavro with cached schemas, a dict of curves, the Rust `light-curve` package for 15 statistics a band,
+XGBoost's `inplace_predict` on 400 trees of depth 6, and JSON by msgspec.
+"""
+
+import io
+import json
+from functools import cache
+
+import fastavro
+import light_curve as lc
+import msgspec
+import numpy as np
+import xgboost
+
+from broker.resources import SCHEMAS
+
+N_TREES, DEPTH = 400, 6
+STATISTICS = lc.Extractor(
+    lc.Amplitude(), lc.BeyondNStd(1), lc.InterPercentileRange(0.25), lc.Kurtosis(), lc.LinearTrend(),
+    lc.MagnitudePercentageRatio(0.4, 0.05), lc.MaximumSlope(), lc.MedianAbsoluteDeviation(),
+    lc.MedianBufferRangePercentage(0.1), lc.PercentAmplitude(), lc.Skew(), lc.StandardDeviation(),
+    lc.WeightedMean(),
+)  # fmt: skip
+assert len(STATISTICS.names) == 15
+_SINGLE_OBJECT_HEADER, _SYNC = 10, 16
+
+
+@cache
+def booster(n_features, n_classes):
+    """Trees of the stated size. What they predict does not matter, so they are grown on noise."""
+    rng = np.random.default_rng(0)
+    rows = xgboost.DMatrix(rng.normal(size=(4000, n_features)), rng.integers(n_classes, size=4000))
+    params = {"max_depth": DEPTH, "eta": 0.03, "nthread": 1, "max_bin": 32, "colsample_bytree": 0.3}
+    if n_classes == 2:
+        return xgboost.train({**params, "objective": "binary:logistic"}, rows, N_TREES)
+    params |= {"objective": "multi:softprob", "num_class": n_classes}
+    return xgboost.train(params, rows, round(N_TREES / n_classes))
+
+
+class Band:
+    """Growing arrays of one band. A view that was handed out stays as it was."""
+
+    __slots__ = ("columns", "last", "seen", "view")
+
+    def __init__(self):
+        self.columns, self.seen, self.last = np.empty((3, 32)), set(), -np.inf
+        self.view = tuple(self.columns[:, :0])
+
+    def add(self, points):
+        start, ordered = len(self.seen), True
+        for point in points:
+            if point[0] not in self.seen:
+                count = len(self.seen)
+                if count == self.columns.shape[1]:
+                    self.columns = np.hstack([self.columns, self.columns])
+                self.columns[:, count] = point
+                self.seen.add(point[0])
+                ordered, self.last = ordered and point[0] > self.last, max(self.last, point[0])
+        count = len(self.seen)
+        if not ordered:
+            self.columns = self.columns.copy()
+            self.columns[:, :count] = self.columns[:, self.columns[0, :count].argsort()]
+        if count > start:
+            self.view = (self.columns[0, :count], self.columns[1, :count], self.columns[2, :count])
+
+
+class Baseline:
+    def __init__(self, format, bands, n_classes=2, schemas=None):
+        self._read = getattr(self, f"_read_{format}")
+        self._bands, self._schema_folder = tuple(bands), schemas
+        self._classes = [f"class {index}" for index in range(n_classes)]
+        self._booster = booster(len(bands) * len(STATISTICS.names), n_classes)
+        self._curves, self._schemas = {}, {}
+        self._encode = msgspec.json.Encoder().encode
+
+    def process(self, payloads):
+        return self.score([alert for payload in payloads for alert in self._read(payload)])
+
+    def score(self, alerts):
+        """Alerts are (object id, alert id, mjd, {band: [(mjd, flux, flux_err), ...]})."""
+        if not alerts:
+            return []
+        views = []
+        for object_id, _, _, points in alerts:
+            curve = self._curves.get(object_id)
+            if curve is None:
+                curve = self._curves[object_id] = {band: Band() for band in self._bands}
+            for band, new in points.items():
+                if band in curve:
+                    curve[band].add(new)
+            views += [band.view for band in curve.values()]
+        features = STATISTICS.many(views, fill_value=np.nan, sorted=True, check=False, n_jobs=1)
+        scores = self._booster.inplace_predict(features.clip(-1e30, 1e30).reshape(len(alerts), -1))
+        if scores.ndim == 1:
+            scores = np.column_stack([1 - scores, scores])
+        return [
+            self._encode(
+                {
+                    "object_id": str(object_id),
+                    "alert_id": str(alert_id),
+                    "mjd": mjd,
+                    "probabilities": dict(zip(self._classes, row, strict=False)),
+                }
+            )
+            for (object_id, alert_id, mjd, _), row in zip(alerts, scores.tolist(), strict=True)
+        ]
+
+    def _records(self, payload):
+        """Those of a container or a Confluent frame, whose schema is parsed only once."""
+        stream = io.BytesIO(payload)
+        if payload[0] == 0:
+            key = int.from_bytes(stream.read(5))
+            if key not in self._schemas:
+                text = (self._schema_folder / f"{key}.avsc").read_text()
+                self._schemas[key] = fastavro.parse_schema(json.loads(text))
+            return [fastavro.schemaless_reader(stream, self._schemas[key], None)]
+        header = payload[: payload.find(payload[-_SYNC:])]
+        if header not in self._schemas:
+            self._schemas[header] = fastavro.parse_schema(fastavro.reader(stream).writer_schema)
+        stream.seek(len(header) + _SYNC)
+        count, _ = (fastavro.schemaless_reader(stream, "long", None) for _ in range(2))
+        return [fastavro.schemaless_reader(stream, self._schemas[header], None) for _ in range(count)]
+
+    def _read_ztf(self, payload):
+        for alert in self._records(payload):
+            points, trigger = {}, alert["candidate"]
+            for row in [*(alert["prv_candidates"] or ()), trigger]:
+                if row["magpsf"] is not None:
+                    flux = 10 ** (-0.4 * (row["magpsf"] - 31.4))
+                    signed = flux if row["isdiffpos"] in ("t", "1") else -flux
+                    point = (row["jd"] - 2400000.5, signed, 0.921 * flux * row["sigmapsf"])
+                    points.setdefault("gri"[row["fid"] - 1], []).append(point)
+            yield alert["objectId"], trigger["candid"], trigger["jd"] - 2400000.5, points
+
+    def _read_rubin(self, payload):
+        for alert in self._records(payload):
+            points, trigger = {}, alert["diaSource"]
+            for row in [*(alert["prvDiaSources"] or ()), trigger, *(alert["prvDiaForcedSources"] or ())]:
+                if row["psfFlux"] is not None and row["psfFluxErr"] is not None:
+                    point = (row["midpointMjdTai"], row["psfFlux"], row["psfFluxErr"])
+                    points.setdefault(row["band"], []).append(point)
+            yield trigger["diaObjectId"], trigger["diaSourceId"], trigger["midpointMjdTai"], points
+
+    def _read_native(self, payload):
+        if "native" not in self._schemas:
+            self._schemas["native"] = fastavro.parse_schema(json.loads((SCHEMAS / "alert.avsc").read_text()))
+        stream = io.BytesIO(payload[_SINGLE_OBJECT_HEADER:])
+        alert = fastavro.schemaless_reader(stream, self._schemas["native"], None)
+        points = {alert["band"]: [(alert["mjd"], alert["flux"], alert["flux_err"])]}
+        return [(alert["object_id"], alert["alert_id"], alert["mjd"], points)]
