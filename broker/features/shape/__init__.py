@@ -1,0 +1,71 @@
+"""The `shape` features: measures of a smooth fit to each curve, and its match to learnt templates."""
+
+import numpy as np
+
+from broker.features.base import Extractor, FeatureSet, Learnt
+from broker.features.shape.columns import MEASURES, list_columns
+from broker.features.shape.floats import WIDTH
+from broker.features.shape.gaussian_process import new_workspace, optics_of
+from broker.features.shape.measure import ANCHOR, Workspace, measure_curves, trace_curves
+from broker.features.shape.statistics import TALLY
+from broker.features.shape.templates import Cells, gather_cells, match_templates, read_templates
+from broker.photometry import Array, Curves
+from broker.surveys import Survey
+
+
+class Shape:
+    """The part of the feature set that needs nothing learnt, for one survey."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.optics = optics_of(survey)
+        self.channels = int(self.optics["channels"][0])
+        self.channel_of = self.optics["channel_of"][0, : len(survey.bands)]
+        self.wavelengths = self.optics["wavelength"][0, : self.channels]
+        self.features, self._positions = list_columns(survey, self.channel_of)
+
+    def measure(self, curves: Curves, spare_columns: int = 0) -> tuple[Array, Array]:
+        """A row and an anchor for each curve."""
+        rows = np.empty((curves.size, len(self.features) + spare_columns), np.float32)
+        anchors = np.empty(curves.size, ANCHOR)
+        measure_curves(*curves, self.optics, self._positions, _workspace(curves), anchors, rows)
+        return rows, anchors
+
+    def measure_with_cells(self, curves: Curves, spare_columns: int) -> tuple[Array, Cells]:
+        rows, anchors = self.measure(curves, spare_columns)
+        return rows, gather_cells(curves, self.optics, anchors)
+
+    def trace(self, curves: Curves, starts: Array, mjd: Array) -> Array:
+        """The fit in nJy, [time, channel], where curve i has the times `mjd[starts[i]:starts[i + 1]]`."""
+        flux = np.zeros((len(mjd), WIDTH), np.float32)
+        times = np.array(mjd, np.float64)
+        trace_curves(curves.offsets, curves.points, self.optics, _workspace(curves), starts, times, flux)
+        return flux[:, : self.channels]
+
+
+def _workspace(curves: Curves) -> Workspace:
+    measures = np.empty(1, MEASURES)
+    visits, updates = new_workspace(int(curves.lengths.max(initial=0)))
+    return Workspace(visits, updates, np.empty(WIDTH, TALLY), measures, measures.view(np.float32))
+
+
+def fit_curve(curve: Curves, survey: Survey, mjd: Array) -> Array:
+    """The smooth fit to one curve in nJy, [band, time]."""
+    shape = Shape(survey)
+    return shape.trace(curve.span(0, 1), np.array([0, len(mjd)]), mjd).T[shape.channel_of]
+
+
+def _bind(survey: Survey, learnt: Learnt) -> Extractor:
+    shape = Shape(survey)
+    if not learnt:
+        return Extractor(shape.features, lambda curves: shape.measure(curves)[0])
+    templates, matches = read_templates(learnt, shape.channels)
+
+    def compute(curves: Curves) -> Array:
+        rows, cells = shape.measure_with_cells(curves, len(matches))
+        match_templates(cells, templates, rows)
+        return rows
+
+    return Extractor(shape.features + matches, compute)
+
+
+SHAPE = FeatureSet("shape", 1, _bind)

@@ -1,0 +1,125 @@
+"""The name, unit and meaning of each measured feature, and where the kernel writes it."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from broker.features.base import Feature
+from broker.features.shape.floats import WIDTH
+from broker.photometry import Array
+from broker.surveys import Survey
+
+# Days from the peak, ascending.
+FLUX_PHASES = (-20.0, -12.0, -6.0, 6.0, 12.0, 20.0, 30.0, 45.0, 65.0, 100.0)
+COLOUR_PHASES = (-12.0, 12.0, 30.0)
+LEVELS = (0.8, 0.5, 0.25)
+EVENT_DAYS = (-50.0, 120.0)
+
+_SINGLE = (
+    Feature("redshift", "", "redshift of the host; 0 is Galactic"),
+    Feature("redshift_err", "", "error of the redshift"),
+    Feature("peak_mag", "mag", "AB magnitude at the peak of the fit, averaged over bands"),
+    Feature("absolute_mag", "mag", "peak magnitude less the distance modulus"),
+    Feature("rest_blue_mag", "mag", "absolute magnitude at the peak, at a rest wavelength of 4400 Å"),
+    Feature("rest_colour", "contrast", "rest wavelength 5000 Å against 3600 Å at the peak; red is positive"),
+    Feature("rest_rise_days", "days", "rest-frame time to rise from half of the peak flux"),
+    Feature("rest_fall_days", "days", "rest-frame time to fall to half of the peak flux"),
+    Feature("width_days", "days", "time spent above half of the peak flux"),
+    Feature("days_since_peak", "days", "time from the peak to the newest point"),
+    Feature("days_before_peak", "days", "time from the first point to the peak"),
+    Feature("gap_before_peak", "days", "time without points before the peak"),
+    Feature("gap_after_peak", "days", "time without points after the peak"),
+    Feature("first_flux", "of peak", "fitted flux at the first point"),
+    Feature("latest_flux", "of peak", "fitted flux at the newest point"),
+    Feature("latest_slope", "of peak per day", "rate of brightening at the newest point"),
+    Feature("lowest_flux", "of peak", "lowest fitted flux"),
+    Feature("fitted_peak", "ratio", "peak of the fit over the flux of the best point"),
+    Feature(
+        "misfit", "ratio", "mean squared residual from the smooth fit, in errors: high for fast variation"
+    ),
+    Feature("highest_snr", "errors", "highest flux / error"),
+    Feature("lowest_snr", "errors", "lowest flux / error"),
+    Feature("detections", "points", "number of detections"),
+    Feature("negative_share", "share", "share of the detections with negative flux"),
+    Feature("undetected_share", "share", "share of the points between the detections that are not detected"),
+    Feature("age_days", "days", "time from the first detection to the newest point"),
+    Feature("detected_days", "days", "time from the first detection to the last"),
+    Feature("detection_to_peak", "days", "time from the first detection to the peak"),
+    Feature("peak_to_last_detection", "days", "time from the peak to the last detection"),
+    Feature("gap_before_detection", "days", "time without points before the first detection"),
+    Feature("gap_after_detection", "days", "time without points after the last detection"),
+    Feature("activity_days", "days", "spread of the times of the points, weighted by their significance"),
+    Feature("outside_excess", "ratio", "mean (flux / error)² over 50 days before or 120 days after the peak"),
+    Feature("skewness", "", "skewness of the fluxes: positive for flares, negative for eclipses"),
+    Feature("jitter", "ratio", "squared change between points of a band over twice the variance"),
+)
+_SINGLE_NAMES = [feature.name for feature in _SINGLE]
+
+# Everything measured of one curve, with room for WIDTH channels. All of it is float32.
+MEASURES = np.dtype(
+    [
+        *((name, "f4") for name in _SINGLE_NAMES),
+        ("flux", "f4", len(FLUX_PHASES)),
+        ("rise_days", "f4", len(LEVELS)),
+        ("fall_days", "f4", len(LEVELS)),
+        ("colour", "f4", (len(COLOUR_PHASES), WIDTH)),
+        ("change", "f4", (len(COLOUR_PHASES), WIDTH)),
+        *((name, "f4", WIDTH) for name in ("peak_colour", "latest_colour", "highest", "scatter")),
+    ]
+)
+
+
+def _when(phase: float) -> tuple[str, str]:
+    """A phase as part of a name and in words."""
+    side = "before" if phase < 0 else "after"
+    return f"{abs(phase):.0f}d_{side}", f"{abs(phase):.0f} days {side} the peak"
+
+
+def _contrasts(channels: list[str], name: str, words: str) -> list[Feature]:
+    return [
+        Feature(f"{blue}-{red}_{name}", "contrast", f"colour {words}: ({red} - {blue}) / ({red} + {blue})")
+        for blue, red in pairwise(channels)
+    ]
+
+
+def list_columns(survey: Survey, channel_of: Array) -> tuple[tuple[Feature, ...], Array]:
+    """The features for a survey, and the position of each among the floats of a MEASURES record."""
+    channels = [
+        "+".join(band for band, channel in zip(survey.bands, channel_of, strict=False) if channel == number)
+        for number in range(channel_of.max() + 1)
+    ]
+    features: list[Feature] = []
+    positions: list[int] = []
+
+    def add(field: str, group: list[Feature], row: int = 0) -> None:
+        first = (MEASURES.fields or {})[field][1] // 4 + row * WIDTH
+        features.extend(group)
+        positions.extend(range(first, first + len(group)))
+
+    add(_SINGLE_NAMES[0], list(_SINGLE))
+    phases = [_when(phase) for phase in FLUX_PHASES]
+    add("flux", [Feature(f"flux_{name}", "of peak", f"fitted flux {words}") for name, words in phases])
+    for field, verb in (("rise_days", "rise from"), ("fall_days", "fall to")):
+        percents = [f"{100 * level:.0f}" for level in LEVELS]
+        add(
+            field,
+            [Feature(f"{field}_{p}", "days", f"time to {verb} {p}% of the peak flux") for p in percents],
+        )
+    add("peak_colour", _contrasts(channels, "at_peak", "at the peak"))
+    add("latest_colour", _contrasts(channels, "latest", "at the newest point"))
+    for row, (name, words) in enumerate(map(_when, COLOUR_PHASES)):
+        add("colour", _contrasts(channels, name, words), row)
+        changes = [Feature(f"{c}_{name}", "of peak", f"fitted flux in {c} {words}") for c in channels]
+        add("change", changes, row)
+    add(
+        "highest",
+        [Feature(f"{c}_highest", "ratio", f"highest flux in {c} over the best point's") for c in channels],
+    )
+    add(
+        "scatter",
+        [
+            Feature(f"{c}_scatter", "ratio", f"spread of the flux in {c} over the best point's")
+            for c in channels
+        ],
+    )
+    return tuple(features), np.array(positions)

@@ -1,0 +1,201 @@
+"""The kernel that fits each curve and reads its measures from the fit."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from broker.features.shape.columns import COLOUR_PHASES, FLUX_PHASES, LEVELS
+from broker.features.shape.floats import Floats, absolute, next_lane, rows_of, total
+from broker.features.shape.gaussian_process import Fit, fit_process, get, mean_at, visit_after
+from broker.features.shape.statistics import measure_detections, measure_scatter, measure_significance
+from broker.jit import inline, kernel
+from broker.photometry import NJY_ZERO_POINT, Array
+
+# Where a curve's peak is; templates are laid over it from there.
+ANCHOR = np.dtype([("mjd", "f8"), ("flux", "f8")])
+
+_LOWEST_PEAK = 0.1  # of the scale, so that a flat or negative curve has a unit of flux too
+_COLOUR_SOFTENING = 0.05  # of the peak, so that the colour of nothing is 0
+_FARTHEST_DAYS = 20.0  # farther from every visit, the fit says more of the prior than of the object
+_HUBBLE_DISTANCE_PC = 299_792.458 / 70 * 1e6
+
+
+class Peak(NamedTuple):
+    mjd: float
+    flux: float  # the mean over channels, in units of the scale
+    visit: int  # the brightest
+    channels: Floats
+
+
+@inline
+def _find_peak(optics: Any, visits: Array, count: int) -> Peak:
+    """From the brightest visit, go uphill to where the slope would be zero if it changed evenly."""
+    best = 0
+    for number in range(1, count):
+        best = number if visits[number]["mean"] > visits[np.uintp(best)]["mean"] else best
+    mjd, slope = visits[best]["mjd"], visits[best]["slope"]
+    uphill = best + 1 if slope > 0 else best - 1
+    if 0 <= uphill < count and slope * visits[uphill]["slope"] < 0:
+        shift = (visits[uphill]["mjd"] - mjd) * slope / (slope - visits[uphill]["slope"])
+        mjd += min(max(shift, -_FARTHEST_DAYS / 2), _FARTHEST_DAYS / 2)
+    channels = mean_at(visits, count, mjd, visit_after(visits, count, mjd, best))
+    return Peak(mjd, max(total(channels * get(optics["mean_weight"])), _LOWEST_PEAK), best, channels)
+
+
+@inline
+def _contrast(channels: Floats, peak: Peak) -> Floats:
+    redder = next_lane(channels)
+    return (redder - channels) / (absolute(redder) + absolute(channels) + _COLOUR_SOFTENING * peak.flux)
+
+
+@inline
+def _measure_phases(optics: Any, visits: Array, count: int, peak: Peak, out: Any) -> None:
+    after, colour_row = peak.visit, 0
+    for index, phase in enumerate(FLUX_PHASES):
+        mjd, has_colour = peak.mjd + phase, phase == COLOUR_PHASES[min(colour_row, len(COLOUR_PHASES) - 1)]
+        after = visit_after(visits, count, mjd, after)
+        inside = 0 < after < count
+        if inside and min(mjd - visits[after - 1]["mjd"], visits[after]["mjd"] - mjd) < _FARTHEST_DAYS:
+            channels = mean_at(visits, count, mjd, after)
+            out["flux"][index] = total(channels * get(optics["mean_weight"])) / peak.flux
+            if has_colour:
+                rows_of(out["colour"])[colour_row] = _contrast(channels, peak)
+                unit = absolute(peak.channels) + _COLOUR_SOFTENING * peak.flux
+                rows_of(out["change"])[colour_row] = channels / unit
+        colour_row += has_colour
+
+
+@inline
+def _measure_crossings(visits: Array, count: int, peak: Peak, direction: int, days: Array) -> None:
+    """The time from the peak until the fit, taken as straight between visits, is below each level."""
+    number, near_days, near_flux = peak.visit, 0.0, peak.flux
+    for index, level in enumerate(LEVELS):
+        while 0 <= number < count:
+            visit = visits[np.uintp(number)]
+            far_days, far_flux = max(direction * (visit["mjd"] - peak.mjd), 0.0), visit["mean"]
+            if far_flux < level * peak.flux:
+                share = (near_flux - level * peak.flux) / (near_flux - far_flux)
+                days[index] = near_days + share * (far_days - near_days)
+                break
+            number, near_days, near_flux = number + direction, far_days, far_flux
+
+
+@inline
+def _measure_ends(visits: Array, count: int, peak: Peak, out: Any) -> None:
+    first, last = visits[0], visits[count - 1]
+    out["days_before_peak"], out["days_since_peak"] = peak.mjd - first["mjd"], last["mjd"] - peak.mjd
+    out["first_flux"], out["latest_flux"] = first["mean"] / peak.flux, last["mean"] / peak.flux
+    out["latest_slope"] = last["slope"] / peak.flux
+    rows_of(out["latest_colour"])[0] = _contrast(get(last["past_level"]), peak)
+    if peak.visit > 0:
+        out["gap_before_peak"] = visits[peak.visit]["mjd"] - visits[peak.visit - 1]["mjd"]
+    if peak.visit + 1 < count:
+        out["gap_after_peak"] = visits[peak.visit + 1]["mjd"] - visits[peak.visit]["mjd"]
+    lowest = first["mean"]
+    for number in range(count):
+        lowest = min(lowest, visits[number]["mean"])
+    out["lowest_flux"] = lowest / peak.flux
+
+
+@inline
+def luminosity_distance_pc(redshift: Any) -> Any:
+    """Within 0.2% of a flat universe with H0 = 70 and matter density 0.3, to redshift 4. Takes arrays too."""
+    comoving = redshift * (1 + 1.171 * redshift) / (1 + redshift * (1.373 + 0.4445 * redshift))
+    return _HUBBLE_DISTANCE_PC * (1 + redshift) * comoving
+
+
+@inline
+def _flux_at(optics: Any, peak: Peak, wavelength: float) -> float:
+    """Straight between channels, and level beyond the outermost."""
+    centres, flux = optics["wavelength"], peak.channels[0]
+    for red in range(1, optics["channels"]):
+        share = (wavelength - centres[red - 1]) / max(centres[red] - centres[red - 1], 1.0)
+        flux += min(max(share, 0.0), 1.0) * (peak.channels[red] - peak.channels[red - 1])
+    return float(max(flux, _COLOUR_SOFTENING * peak.flux))
+
+
+@inline
+def _measure_rest_frame(context: Any, optics: Any, peak: Peak, out: Any) -> None:
+    redshift = np.float64(context["redshift"])
+    out["redshift"], out["redshift_err"] = redshift, context["redshift_err"]
+    if not redshift > 0:
+        return
+    stretch = 1 + redshift
+    out["absolute_mag"] = out["peak_mag"] - 2.5 * math.log10(
+        (luminosity_distance_pc(redshift) / 10) ** 2 / stretch
+    )
+    out["rest_blue_mag"] = out["absolute_mag"] - 2.5 * math.log10(
+        _flux_at(optics, peak, 4400 * stretch) / peak.flux
+    )
+    blue, red = _flux_at(optics, peak, 3600 * stretch), _flux_at(optics, peak, 5000 * stretch)
+    out["rest_colour"] = (red - blue) / (red + blue)
+    out["rest_rise_days"], out["rest_fall_days"] = (
+        out["rise_days"][1] / stretch,
+        out["fall_days"][1] / stretch,
+    )
+
+
+@inline
+def _measure_fit(context: Any, optics: Any, visits: Array, fit: Fit, peak: Peak, out: Any) -> None:
+    out["peak_mag"] = NJY_ZERO_POINT - 2.5 * math.log10(peak.flux * fit.scale)
+    out["fitted_peak"], out["misfit"] = peak.flux, fit.misfit
+    rows_of(out["peak_colour"])[0] = _contrast(peak.channels, peak)
+    _measure_phases(optics, visits, fit.visits, peak, out)
+    _measure_crossings(visits, fit.visits, peak, -1, out["rise_days"])
+    _measure_crossings(visits, fit.visits, peak, 1, out["fall_days"])
+    out["width_days"] = out["rise_days"][1] + out["fall_days"][1]
+    _measure_ends(visits, fit.visits, peak, out)
+    _measure_rest_frame(context, optics, peak, out)
+
+
+class Workspace(NamedTuple):
+    visits: Array
+    updates: Array
+    tallies: Array
+    measures: Array  # one MEASURES record
+    floats: Array  # the same memory
+
+
+@kernel
+def measure_curves(
+    offsets: Array,
+    points: Array,
+    context: Array,
+    optics: Array,
+    positions: Array,
+    workspace: Workspace,
+    anchors: Array,
+    rows: Array,
+) -> None:
+    """Write each curve's measures to the first columns of its row, and its anchor."""
+    visits, updates, tallies, measures, floats = workspace
+    for row in range(len(rows)):
+        curve, out = points[offsets[row] : offsets[row + 1]], measures[0]
+        for index in range(len(floats)):
+            floats[index] = math.nan
+        if len(curve):
+            fit = fit_process(curve, optics[0], visits, updates)
+            peak = _find_peak(optics[0], visits, fit.visits)
+            anchors[row]["mjd"], anchors[row]["flux"] = peak.mjd, peak.flux * fit.scale
+            _measure_fit(context[row], optics[0], visits, fit, peak, out)
+            measure_detections(curve, peak.mjd, out)
+            measure_significance(curve, peak.mjd, out)
+            measure_scatter(curve, optics[0]["channel_of"], fit.scale, tallies, out)
+        for column in range(len(positions)):
+            value = floats[np.uintp(positions[column])]
+            rows[row, column] = value if abs(value) < math.inf else math.nan
+
+
+@kernel
+def trace_curves(
+    offsets: Array, points: Array, optics: Array, workspace: Workspace, starts: Array, mjd: Array, flux: Array
+) -> None:
+    """Write curve i's fit in each channel, in nJy, at the times `mjd[starts[i]:starts[i + 1]]`."""
+    visits, updates = workspace.visits, workspace.updates
+    for row in range(len(offsets) - 1):
+        if offsets[row] < offsets[row + 1]:
+            fit, after = fit_process(points[offsets[row] : offsets[row + 1]], optics[0], visits, updates), 0
+            for index in range(starts[row], starts[row + 1]):
+                after = visit_after(visits, fit.visits, mjd[index], after)
+                rows_of(flux)[index] = mean_at(visits, fit.visits, mjd[index], after) * fit.scale
