@@ -1,0 +1,87 @@
+"""The `statistics` set against the light-curve package, in CPU time on one thread.
+
+    SNBROKER_DATA=... python -m tests.benchmarks.statistics
+
+light-curve gets the 16 of the 19 statistics that it has, the same frequencies as near as its FFT allows,
+and float32 arrays that are already split by band and turned into magnitudes. That work is not timed for
+it, and is for snbroker.
+"""
+
+import os
+import time
+from pathlib import Path
+
+import light_curve as lc
+import numpy as np
+
+from broker.features.statistics import FLUX_FLOOR, STATISTICS
+from broker.photometry import njy_per_unit
+from broker.surveys import DES
+from tests.synthetic import curves_of, supernova
+
+
+def seconds(work):
+    def once():
+        start = time.process_time()
+        work()
+        return time.process_time() - start
+
+    return min(once() for _ in range(3))
+
+
+def light_curve_seconds(curves, survey, periodogram):
+    of_flux = lc.Extractor(
+        *(lc.MagnitudePercentageRatio(0.5 - percent / 200, 0.05) for percent in (20, 35, 50, 65, 80)),
+        *(lc.MedianAbsoluteDeviation(), lc.MedianBufferRangePercentage(0.1), periodogram),
+        *(lc.Kurtosis(), lc.Skew(), lc.StandardDeviation()),
+    )
+    of_mag = lc.Extractor(
+        *(lc.Amplitude(), lc.BeyondNStd(1), lc.LinearTrend(), lc.MaximumSlope()),
+        lc.PercentDifferenceMagnitudePercentile(0.05),
+    )
+    fluxes, mags = [], []
+    for points in map(curves.curve, range(curves.size)):
+        for band in (points[points["band"] == index] for index in range(len(survey.bands))):
+            if len(band) < 2:  # its periodogram panics
+                continue
+            days = (band["mjd"] - points["mjd"][0]).astype(np.float32)
+            flux = np.maximum(band["flux"] / njy_per_unit(27.5), FLUX_FLOOR)
+            fluxes.append((days, flux, np.ones_like(flux)))
+            mags.append((days, 27.5 - 2.5 * np.log10(flux), np.ones_like(flux)))
+    options = {"sorted": True, "check": False, "fill_value": np.nan, "n_jobs": 1}
+    return seconds(lambda: (of_flux.many(fluxes, **options), of_mag.many(mags, **options)))
+
+
+def compare(name, curves, survey):
+    compute = STATISTICS.bind(survey, {}).compute
+    ours = seconds(lambda: compute(curves))
+    theirs = min(
+        light_curve_seconds(
+            curves, survey, lc.Periodogram(peaks=1, resolution=5, max_freq_factor=2, fast=fast)
+        )
+        for fast in ([True, False] if curves.lengths.mean() < 200 else [True])
+    )
+    each = 1e6 / curves.size
+    print(f"{name:>14} {ours * each:10.1f} {theirs * each:12.1f} {theirs / ours:6.1f}x")
+
+
+def main():
+    print(f"{'µs a curve':>14} {'snbroker':>10} {'light-curve':>12}")
+    if "SNBROKER_DATA" in os.environ:
+        from training.datasets import load_plasticc, load_spcc
+
+        data = Path(os.environ["SNBROKER_DATA"])
+        for name, labelled in (
+            ("SPCC", load_spcc(data / "spcc")),
+            ("PLAsTiCC", load_plasticc(data / "plasticc")),
+        ):
+            compare(name, labelled.curves.take(np.arange(0, labelled.curves.size, 20)), labelled.survey)
+    rng = np.random.default_rng(0)
+    for length in (20, 100, 500, 1000, 5000):
+        compare(
+            f"{length} points", curves_of(*(supernova(rng, length) for _ in range(20_000 // length))), DES
+        )
+
+
+if __name__ == "__main__":
+    main()
