@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from broker.surveys import Survey
 log = logging.getLogger(__name__)
 
 Paths = str | Path | Iterable[str | Path]
-# Told the bytes read so far and in all, then the objects handed out so far and in all.
+# Told a stage's name, and how much of it is done out of how much.
 Progress = Callable[[str, int, int], None]
 
 _POINT_ROLES = ("object_id", "mjd", "band", "flux", "flux_err", "mag", "mag_err", "zp", "sign", "limit")
@@ -90,6 +91,21 @@ def table_light_curves(
         yield from collector.light_curves(None)
 
 
+def check_not_an_input(output: Path, paths: list[Path]) -> None:
+    """Refuse an output that would replace input. An earlier result in an input folder may be replaced."""
+    if not output.is_file():
+        return
+    clash = any(path.is_file() and path.samefile(output) for path in paths)
+    if not clash and any(output.resolve().is_relative_to(path.resolve()) for path in paths):
+        with suppress(InputError):
+            clash = any(
+                isinstance(part, Snana) or holds_photometry(part) or holds_metadata(part)
+                for part, _ in islice(_read_files([output], False, None), 1)
+            )
+    if clash:
+        raise InputError(f"{output} is an input, and the output would replace it. Choose another name.")
+
+
 def _read_files(
     paths: Iterable[str | Path], all_keys: bool, progress: Progress | None
 ) -> Iterator[tuple[Sheet | Snana, bool]]:
@@ -103,7 +119,7 @@ def _read_files(
                 for part in formats.read(source):
                     yield part, source.named
                     if progress:
-                        progress("bytes", done + position(), total)
+                        progress("Reading", done + position(), total)
         done += size
     for part in formats.finish():
         yield part, True
@@ -193,7 +209,7 @@ class _Collector:
             part = slice(start, start := start + len(offsets) - 1)
             object_ids = objects["object_id"][part].cast(pl.Binary).to_numpy().astype("S")
             if progress:
-                progress("objects", part.start, objects.height)
+                progress("Computing", part.start, objects.height)
             yield LightCurves(object_ids, Curves(offsets, points, context[part]), facts[part])
 
     def _report(self, numbers: pl.Series) -> None:

@@ -11,7 +11,7 @@ from broker.errors import InputError
 from broker.files.blanks import tabbed
 from broker.files.columns import candidates
 from broker.files.sheet import Sheet
-from broker.files.snana import CONTEXT_KEYS, Snana
+from broker.files.snana import Snana
 from broker.photometry import offsets_of
 
 _BATCH_BYTES = 8 << 20
@@ -107,8 +107,9 @@ def _check_complete(files: list[_File], stated: pl.Series, counts: np.ndarray) -
 
 def _first_words(headers: pl.Series) -> pl.DataFrame:
     """The header values that a classification uses, without the units and remarks that follow them."""
-    keys = ("SNID", "SURVEY", "NOBS", "ZP_FLUXCAL", *CONTEXT_KEYS)
+    keys = ("SNID", "SURVEY", "NOBS", "ZP_FLUXCAL", "RA", "MWEBV")
     patterns = {key: rf"(?m)^[ \t]*{key}:[ \t]*([^\s#]+)" for key in keys}
+    patterns["DEC"] = r"(?m)^[ \t]*DECL?:[ \t]*([^\s#]+)"
     patterns["HOSTGAL_PHOTOZ"] = _PHOTO_Z + r"[ \t]*([^\s#+]+)"
     patterns["HOSTGAL_PHOTOZ_ERR"] = (
         rf"(?:{_PHOTO_Z}[ \t]*[^\s#+]+[ \t]*\+/?-|HOSTGAL_PHOTOZ_ERR:)[ \t]*([^\s#]+)"

@@ -105,3 +105,32 @@ def _from_array(name: str, column: Any) -> pl.Series:
         series = pl.Series(name, np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
     mask = np.broadcast_to(getattr(column, "mask", False), values.shape)
     return series.clone().scatter(np.flatnonzero(mask), None) if mask.any() else series
+
+
+def like(example: object, frame: pl.DataFrame) -> Any:
+    """The frame as a table of the example's library; for anything else, as polars has it."""
+    library = library_of(example)
+    if library == "pyarrow":
+        return frame.to_arrow()
+    if library == "pandas":
+        import pandas
+
+        return pandas.DataFrame({column.name: _to_array(column) for column in frame})
+    if library == "astropy":
+        from astropy.table import MaskedColumn, Table
+
+        table = Table()
+        for column in frame:
+            values = _to_array(column.fill_null("") if column.dtype == pl.String else column)
+            values = values.astype(str) if column.dtype == pl.String else values
+            table[column.name] = (
+                MaskedColumn(values, mask=column.is_null().to_numpy()) if column.has_nulls() else values
+            )
+        return table
+    return frame.lazy() if isinstance(example, pl.LazyFrame) else frame
+
+
+def _to_array(column: pl.Series) -> np.ndarray:
+    if column.dtype.is_nested():
+        return np.fromiter(column.to_list(), object, len(column))
+    return column.to_numpy(writable=True)

@@ -1,0 +1,225 @@
+"""The commands that work on files: classify, features and plot."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from broker.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from broker.api import Inputs
+    from broker.files import LightCurves, Progress
+    from broker.surveys import Survey
+
+_PATH = click.Path(path_type=Path)
+_MODEL_HELP = "A shipped model (see `snbroker models`) or a bundle's folder."
+_OUTPUT_HELP = "A .csv, .jsonl or .parquet file, or - to print CSV."
+
+
+class Reading(NamedTuple):
+    """The arguments that all three commands share."""
+
+    inputs: tuple[Path, ...]
+    metadata: Path | None
+    zero_point: float | None
+    no_cuts: bool
+    schemas: str | None
+
+    def sorted(self, output: Path) -> Inputs:
+        from broker.api import sort_inputs
+        from broker.files.reading import check_not_an_input
+
+        check_not_an_input(output, [*self.inputs, *filter(None, [self.metadata])])
+        inputs = sort_inputs(self.inputs)
+        if inputs.format and (self.metadata or self.zero_point is not None):
+            raise InputError(
+                "--metadata and --zero-point are for light-curve files, and these are alert packets."
+            )
+        return inputs
+
+    def light_curves(
+        self, inputs: Inputs, survey: Survey, progress: Progress | None
+    ) -> Iterator[LightCurves]:
+        from broker.api import merge_packets
+        from broker.files import stream_light_curves
+
+        if inputs.format:
+            yield merge_packets(inputs, survey, not self.no_cuts, self.schemas, progress)
+        else:
+            yield from stream_light_curves(
+                inputs.paths,
+                survey,
+                self.metadata,
+                zero_point=self.zero_point,
+                facts=False,
+                progress=progress,
+            )
+
+
+def _reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option(
+            "--schemas", metavar="DIR|URL", help="Writer schemas, for Confluent-framed Rubin alerts."
+        ),
+        click.option("--no-cuts", is_flag=True, help="Keep the alerts that fail the survey's cuts."),
+        click.option(
+            "--zero-point",
+            type=float,
+            metavar="MAG",
+            help="The AB zero point of a `flux` column: 27.5 by default, 31.4 for nJy, 23.9 for uJy.",
+        ),
+        click.option("--metadata", type=_PATH, metavar="FILE", help="A table with each object's redshift."),
+        click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=_PATH),
+    ):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def _progress_bar(output: Path) -> Iterator[Progress | None]:
+    if not sys.stderr.isatty() or str(output) == "-":
+        yield None
+        return
+    from rich import console, progress
+
+    with progress.Progress(console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+
+
+@click.command()
+@click.option("--model", "-m", required=True, metavar="NAME|DIR", help=_MODEL_HELP)
+@click.option("--output", "-o", required=True, type=_PATH, metavar="FILE", help=_OUTPUT_HELP)
+@click.option("--every-epoch", is_flag=True, help="A row per observation, from the curve up to it.")
+@click.option("--explain", is_flag=True, help="Add the features that most moved each score.")
+@_reading_options
+def classify(model: str, output: Path, every_epoch: bool, explain: bool, **shared: Any) -> None:
+    """Classify light curves or alert packets in files.
+
+    INPUT is a file, folder or archive: SNANA text or FITS, PLAsTiCC CSV, alert packets, or a table (CSV,
+    Parquet, ECSV) with object_id, mjd, band, and either flux, flux_err or mag, magerr. Writes a row per
+    object for light curves, and a row per alert for packets.
+    """
+    from broker.api import FILE_LIMITS, classify_curves, classify_packets
+    from broker.files.output import write_tables
+    from broker.pipeline import Pipeline
+
+    reading = Reading(**shared)
+    inputs = reading.sorted(output)
+    pipeline = Pipeline(model, inputs.format or "native", not reading.no_cuts, reading.schemas, FILE_LIMITS)
+    outcomes: Counter[tuple[str, str]] = Counter()
+    with _progress_bar(output) as progress:
+        if inputs.format:
+            tables = classify_packets(pipeline, inputs.paths, explain, progress)
+        else:
+            batches = reading.light_curves(inputs, pipeline.model.survey, progress)
+            tables = classify_curves(pipeline, batches, every_epoch, explain)
+        write_tables(_counted(tables, outcomes), output)
+    click.echo(f"Wrote {outcomes.total():,} rows to {output}{_summary(outcomes)}", err=True)
+
+
+def _counted(tables: Iterable[pl.DataFrame], outcomes: Counter[tuple[str, str]]) -> Iterator[pl.DataFrame]:
+    """Count the rows by status and by class or reason."""
+    import polars as pl
+
+    for table in tables:
+        counts = table.group_by("status", pl.coalesce("class", "reason")).len()
+        outcomes.update({(status, detail): count for status, detail, count in counts.iter_rows()})
+        yield table
+    if outcomes and all(status == "invalid" for status, _ in outcomes):
+        raise InputError("None of the alerts could be read.")
+
+
+def _summary(outcomes: Counter[tuple[str, str]]) -> str:
+    details: dict[str, list[str]] = {}
+    for (status, detail), count in sorted(outcomes.items(), key=lambda item: (item[0][0], -item[1], item[0])):
+        details.setdefault(status, []).append(f"{count:,} {detail}")
+    return "".join(f"\n  {status}: {', '.join(parts)}" for status, parts in details.items())
+
+
+@click.command()
+@click.option("--survey", metavar="des|lsst|ztf", help="The survey that the bands belong to.")
+@click.option("--set", "set_name", metavar="NAME", help="compact16, compact31, statistics or shape.")
+@click.option("--model", "-m", metavar="NAME|DIR", help="In place of those two: what this model computes.")
+@click.option("--output", "-o", required=True, type=_PATH, metavar="FILE", help=_OUTPUT_HELP)
+@_reading_options
+def features(
+    survey: str | None, set_name: str | None, model: str | None, output: Path, **shared: Any
+) -> None:
+    """Compute a feature set for each object in files.
+
+    INPUT is as for `classify`. Alert packets are first merged into a light curve for each object.
+    """
+    if (survey, set_name).count(None) != (2 if model else 0):
+        raise click.UsageError("Give either --survey and --set, or --model.")
+    from broker.api import feature_tables
+    from broker.curves import EVERYTHING
+    from broker.features import find_feature_set
+    from broker.files.output import write_tables
+    from broker.scoring.bundle import load_model
+    from broker.surveys import find_survey
+
+    if model:
+        loaded = load_model(model)
+        bands, extractor, selection = loaded.survey, loaded.extractor, loaded.selection
+    else:
+        bands, selection = find_survey(str(survey)), EVERYTHING
+        extractor = find_feature_set(str(set_name)).bind(bands, {})
+    reading = Reading(**shared)
+    inputs = reading.sorted(output)
+    with _progress_bar(output) as progress:
+        write_tables(
+            feature_tables(extractor, selection, reading.light_curves(inputs, bands, progress)), output
+        )
+    click.echo(f"Wrote {len(extractor.features)} features an object to {output}", err=True)
+
+
+@click.command()
+@click.option("--model", "-m", required=True, metavar="NAME|DIR", help=_MODEL_HELP)
+@click.option("--output", "-o", required=True, type=_PATH, metavar="FILE", help="A .png, .pdf or .svg file.")
+@click.option("--object", "object_id", metavar="ID", help="Needed if the input has several objects.")
+@click.option("--all-dates", is_flag=True, help="Draw the whole curve, not only the time of the detections.")
+@_reading_options
+def plot(model: str, output: Path, object_id: str | None, all_dates: bool, **shared: Any) -> None:
+    """Draw an object's light curve, probabilities and explanation.
+
+    INPUT is as for `classify`.
+    """
+    from broker.files.output import replacing
+    from broker.monitor.figure import FORMATS, save_figure
+    from broker.monitor.view import object_view
+    from broker.scoring.bundle import load_model
+
+    if output.suffix.lower() not in FORMATS:
+        raise InputError(f"{output}: the output's name must end in one of {', '.join(FORMATS)}.")
+    loaded, reading = load_model(model), Reading(**shared)
+    inputs = reading.sorted(output)
+    with _progress_bar(output) as progress:
+        found = _find_object(reading.light_curves(inputs, loaded.survey, progress), object_id)
+    with replacing(output) as draft:
+        save_figure(object_view(loaded, found.object_ids[0].decode(), found.curves), draft, all_dates)
+    click.echo(f"Wrote {output}", err=True)
+
+
+def _find_object(batches: Iterable[LightCurves], object_id: str | None) -> LightCurves:
+    count, examples = 0, list[str]()
+    for batch in batches:
+        ids = batch.facts["object_id"]
+        if object_id is not None and (index := ids.index_of(object_id)) is not None:
+            return batch.span(index, index + 1)
+        count, examples = count + batch.size, examples or ids.head(5).to_list()
+    if object_id is None and count == 1:
+        return batch
+    cause = "Choose one with --object" if object_id is None else f"None is {object_id!r}"
+    raise InputError(
+        f"The input has {count:,} objects ({', '.join(examples)}{', ...' * (count > 5)}). {cause}."
+    )

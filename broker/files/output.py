@@ -1,0 +1,98 @@
+"""Results into files, a batch at a time. A file appears, or replaces another, only when it is complete."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import polars as pl
+
+from broker.errors import InputError
+
+Tables = Iterable[pl.DataFrame]
+
+STANDARD_OUTPUT = Path("-")
+# A spreadsheet runs a cell that begins like this, unless it is a number.
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, in a folder of its own. The file moves to `path` if the block ends without error."""
+    target = path.resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is not a file, so it cannot take the output.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        workspace = TemporaryDirectory(prefix=".snbroker-", dir=target.parent)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+    with workspace as folder:
+        draft = Path(folder, path.name)
+        yield draft
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def write_tables(tables: Tables, path: Path) -> None:
+    """One or more tables of one schema, in the format that the extension names. `-` prints CSV."""
+    if path == STANDARD_OUTPUT:
+        _write_csv_to(tables, sys.stdout.buffer)
+        return
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"{path}: the output's name must end in one of {', '.join(_WRITERS)}.")
+    with replacing(path) as draft:
+        _WRITERS[path.suffix.lower()](tables, draft)
+
+
+def _write_csv(tables: Tables, path: Path) -> None:
+    with path.open("wb") as file:
+        _write_csv_to(tables, file)
+
+
+def _write_csv_to(tables: Tables, file: IO[bytes]) -> None:
+    for index, table in enumerate(tables):
+        ids = table["object_id"]
+        if ids.rle().struct.field("value").str.contains(_FORMULA).any():
+            formula = ids.str.contains(_FORMULA) & ~ids.str.contains(r"^-[0-9]+$")
+            table = table.with_columns(object_id=pl.when(formula).then("'" + ids).otherwise(ids))
+        if "explanation" in table:
+            drivers = pl.col("explanation").list.eval(pl.element().struct.json_encode()).list.join(",")
+            table = table.with_columns(explanation="[" + drivers + "]")
+        table.write_csv(file, include_header=index == 0)
+
+
+def _write_jsonl(tables: Tables, path: Path) -> None:
+    with path.open("wb") as file:
+        for table in tables:
+            _as_records(table).write_ndjson(file)
+
+
+def _as_records(table: pl.DataFrame) -> pl.DataFrame:
+    """Classifications as the stream publishes them, with the probabilities in one field."""
+    names = [name for name in table.columns if name.startswith("p_")]
+    if "class" not in table or not names:
+        return table
+    probabilities = pl.struct(table[name].alias(name.removeprefix("p_")) for name in names)
+    nested = table.with_columns(pl.when(pl.col("class").is_not_null()).then(probabilities).alias(names[0]))
+    return nested.drop(names[1:]).rename({names[0]: "probabilities"})
+
+
+def _write_parquet(tables: Tables, path: Path) -> None:
+    # polars cannot append to a Parquet file, but it can stream others into one.
+    parts = []
+    for index, table in enumerate(tables):
+        parts.append(path.with_name(f"{index}.arrow"))
+        table.write_ipc(parts[-1], compression="lz4")
+    pl.scan_ipc(parts, glob=False).sink_parquet(path)
+
+
+_WRITERS: dict[str, Callable[[Tables, Path], None]] = {
+    ".csv": _write_csv,
+    ".jsonl": _write_jsonl,
+    ".parquet": _write_parquet,
+}
