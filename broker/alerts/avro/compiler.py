@@ -1,0 +1,229 @@
+"""Turns a writer's schema into a program: the steps that walk one record of it."""
+
+import json
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import fastavro
+import numpy as np
+
+from broker.alerts.avro.faults import (
+    MAX_DEPTH,
+    MAX_MESSAGE_BYTES,
+    MAX_SCHEMA_BYTES,
+    MAX_SCHEMA_TYPES,
+    UnreadableError,
+)
+from broker.alerts.avro.layout import Kind, Layout
+from broker.photometry import Array
+
+
+class Op(IntEnum):
+    SKIP = 0  # `size` bytes
+    SKIP_NULLABLES = 1  # `number` values, each null or of `size` bytes
+    SKIP_LONG = 2
+    SKIP_STRING = 3
+    SKIP_ENUM = 4  # of `number` symbols
+    READ_FLOAT = 5
+    READ_DOUBLE = 6
+    READ_LONG_AS_NUMBER = 7
+    READ_LONG = 8
+    READ_FLAG = 9
+    READ_TEXT = 10
+    NEW_POINT = 11  # with the tag `number`
+    UNION = 12  # followed by `number` jumps, one for each branch
+    JUMP = 13
+    OPEN_ARRAY = 14  # jumps to its NEXT_ITEM
+    NEXT_ITEM = 15  # jumps back while there are items
+    CALL = 16
+    RETURN = 17
+
+
+NEVER_NULL = -1
+
+
+class Step(NamedTuple):
+    """Jumps count from the next step. A step with a `null_tag` first reads the index of a union of
+    null and one type, and passes over the `span` steps after it if the value is null."""
+
+    op: Op
+    null_tag: int = NEVER_NULL
+    span: int = 0
+    jump: int = 0
+    size: int = 0
+    number: int = 1
+    in_point: bool = False  # whether a read goes to the point row or to the alert row
+    offset: int = 0  # of its cell in that row
+
+
+STEP = np.dtype([(name, "i4") for name in Step._fields], align=True)
+
+_WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
+_SKIPS = {"int": Op.SKIP_LONG, "long": Op.SKIP_LONG, "string": Op.SKIP_STRING, "bytes": Op.SKIP_STRING}
+_READS = {
+    Kind.NUMBER: {
+        "float": Op.READ_FLOAT,
+        "double": Op.READ_DOUBLE,
+        "int": Op.READ_LONG_AS_NUMBER,
+        "long": Op.READ_LONG_AS_NUMBER,
+    },
+    Kind.INTEGER: {"int": Op.READ_LONG, "long": Op.READ_LONG},
+    Kind.FLAG: {"boolean": Op.READ_FLAG},
+    Kind.TEXT: {"string": Op.READ_TEXT, "bytes": Op.READ_TEXT},
+}
+
+
+def parse_json(schema: bytes | str) -> Any:
+    """A schema without its defaults: a reader needs none, and surveys publish some that are invalid."""
+    return json.loads(schema, object_hook=lambda node: {k: v for k, v in node.items() if k != "default"})
+
+
+def compile_schema(schema: bytes, layout: Layout) -> Array:
+    """The program for a schema in JSON. Raises UnreadableError if it is invalid or does not fit."""
+    if len(schema) > MAX_SCHEMA_BYTES:
+        raise UnreadableError(f"the schema is larger than {MAX_SCHEMA_BYTES >> 20} MiB")
+    named: dict[str, Any] = {}
+    try:
+        parsed = fastavro.parse_schema(parse_json(schema), named)
+    except Exception as error:  # on arbitrary JSON, fastavro raises errors of many types
+        raise UnreadableError(f"the schema is not valid Avro: {str(error)[:100]!r}") from None
+    compiler = _Compiler(layout, named)
+    steps = compiler.program(parsed)
+    missing = [field for field in layout.required if field not in compiler.found]
+    if missing:
+        raise UnreadableError(f"not {layout.title}: its schema has no field {missing[0]}")
+    return np.array([tuple(step) for step in steps], STEP)
+
+
+class _Compiler:
+    """Writes every type out in place. Only a record that contains itself becomes a subroutine."""
+
+    def __init__(self, layout: Layout, named: dict[str, Any]) -> None:
+        self.found: set[str] = set()
+        self._named = named
+        self._origins = layout.origins
+        self._cells = _cells_by_field(layout)
+        self._recursive: list[str] = []
+        self._open_records: list[str] = []
+        self._types_seen = 0
+
+    def program(self, schema: Any) -> list[Step]:
+        steps = [*self._value(schema, "", 0), Step(Op.RETURN)]
+        entries = []
+        for name in self._recursive:  # which may grow meanwhile
+            entries.append(len(steps))
+            steps += [*self._value(name, None, 0), Step(Op.RETURN)]
+        return [
+            step._replace(jump=entries[step.jump] - after) if step.op is Op.CALL else step
+            for after, step in enumerate(steps, 1)
+        ]
+
+    def _value(self, schema: Any, path: str | None, depth: int) -> list[Step]:
+        """The steps for one value. `path` is None where nothing is wanted."""
+        self._types_seen += 1
+        if depth > MAX_DEPTH or self._types_seen > MAX_SCHEMA_TYPES:
+            raise UnreadableError(f"the schema has over {MAX_SCHEMA_TYPES:,} types or {MAX_DEPTH} levels")
+        if isinstance(schema, list):
+            return _union([self._value(branch, path, depth + 1) for branch in schema], schema)
+        if isinstance(schema, str):
+            is_primitive = schema in _WIDTHS or schema in _SKIPS
+            schema = {"type": schema} if is_primitive else self._named[schema]
+        match schema["type"]:
+            case avro_type if path in self._cells and avro_type != "null":
+                return [self._read(avro_type, path)]
+            case "record" | "error":
+                return self._record(schema, path, depth)
+            case "array":
+                item_path = path if path in self._origins else None
+                return _array(self._value(schema["items"], item_path, depth + 1))
+            case "map":
+                return _array([Step(Op.SKIP_STRING), *self._value(schema["values"], None, depth + 1)])
+            case "enum":
+                return [Step(Op.SKIP_ENUM, number=len(schema["symbols"]))]
+            case "fixed":
+                return _skip(schema["size"])
+            case avro_type if avro_type in _WIDTHS:
+                return _skip(_WIDTHS[avro_type])
+            case avro_type:
+                return [Step(_SKIPS[avro_type])]
+
+    def _read(self, avro_type: str, path: str) -> Step:
+        kind, in_point, offset = self._cells[path]
+        if avro_type not in _READS[kind]:
+            raise UnreadableError(f"the field {path} has the type {avro_type}, but must be {kind.value}")
+        self.found.add(path)
+        return Step(_READS[kind][avro_type], in_point=in_point, offset=offset)
+
+    def _record(self, schema: dict[str, Any], path: str | None, depth: int) -> list[Step]:
+        name = schema["name"]
+        if name in self._open_records:
+            if name not in self._recursive:
+                self._recursive.append(name)
+            return [Step(Op.CALL, jump=self._recursive.index(name))]  # `program` fills in the real jump
+        fields = [[Step(Op.NEW_POINT, number=self._origins[path])]] if path in self._origins else []
+        self._open_records.append(name)
+        for field in schema["fields"]:
+            field_path = None if path is None else f"{path}.{field['name']}".removeprefix(".")
+            if "." in str(field["name"]):  # not a valid name, and it could pose as a field of a point
+                field_path = None
+            steps = self._value(field["type"], field_path, depth + 1)
+            if fields and (both := _fuse(fields[-1], steps)):
+                fields[-1] = both
+            else:
+                fields.append(steps)
+        self._open_records.pop()
+        return [step for steps in fields for step in steps]
+
+
+def _cells_by_field(layout: Layout) -> dict[str, tuple[Kind, bool, int]]:
+    alert, point = layout.blank_alert().dtype.fields, layout.blank_point().dtype.fields
+    cells = {}
+    for name, column in layout.alert.items():
+        for field in column.fields:
+            cells[field] = column.kind, False, alert[name][1]
+    for name, column in layout.point.items():
+        for field in column.fields:
+            for origin in layout.origins:
+                cells[f"{origin}.{field}"] = column.kind, True, point[name][1]
+    return cells
+
+
+def _skip(size: Any) -> list[Step]:
+    if not isinstance(size, int) or not 0 <= size <= MAX_MESSAGE_BYTES:
+        raise UnreadableError("the schema has a fixed type whose size is invalid")
+    return [Step(Op.SKIP, size=size)] if size else []
+
+
+def _array(item: list[Step]) -> list[Step]:
+    return [Step(Op.OPEN_ARRAY, jump=len(item)), *item, Step(Op.NEXT_ITEM, jump=-len(item) - 1)]
+
+
+def _union(branches: list[list[Step]], types: list[Any]) -> list[Step]:
+    if len(types) == 2 and "null" in types:
+        null = types.index("null")
+        return _nullable(branches[1 - null], null_tag=2 * null)  # as a long, 1 is the byte 2
+    table, bodies = [], list[Step]()
+    total = sum(len(branch) + 1 for branch in branches)
+    for index, branch in enumerate(branches):
+        table.append(Step(Op.JUMP, jump=len(branches) - index - 1 + len(bodies)))
+        bodies += branch
+        bodies.append(Step(Op.JUMP, jump=total - len(bodies) - 1))
+    return [Step(Op.UNION, number=len(branches)), *table, *bodies]
+
+
+def _nullable(steps: list[Step], null_tag: int) -> list[Step]:
+    if not steps or steps[0].null_tag != NEVER_NULL:
+        steps = [Step(Op.JUMP), *steps]
+    op = Op.SKIP_NULLABLES if len(steps) == 1 and steps[0].op is Op.SKIP else steps[0].op
+    return [steps[0]._replace(op=op, null_tag=null_tag, span=len(steps) - 1), *steps[1:]]
+
+
+def _fuse(first: list[Step], second: list[Step]) -> list[Step] | None:
+    """One step that skips two neighbouring fields, if there is one. Most of a packet is such runs."""
+    if len(first) == len(second) == 1:
+        a, b = first[0], second[0]
+        if a.op is b.op is Op.SKIP and a.size + b.size <= MAX_MESSAGE_BYTES:
+            return [a._replace(size=a.size + b.size)]
+        if a.op is b.op is Op.SKIP_NULLABLES and (a.size, a.null_tag) == (b.size, b.null_tag):
+            return [a._replace(number=a.number + b.number)]
+    return None

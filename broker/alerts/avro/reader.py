@@ -1,0 +1,172 @@
+"""Reads a batch of messages into rows, whatever their framing, schemas and codecs."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from broker.alerts.avro.binary import bytes_between
+from broker.alerts.avro.compiler import compile_schema
+from broker.alerts.avro.container import decompress, read_blocks
+from broker.alerts.avro.faults import (
+    CAUSES,
+    MAX_CACHED_SCHEMAS,
+    MAX_MESSAGE_BYTES,
+    MAX_SCHEMA_BYTES,
+    Fault,
+    UnreadableError,
+)
+from broker.alerts.avro.framing import KNOWN, SYNC_BYTES, Codec, Framing, frames_of
+from broker.alerts.avro.layout import Layout
+from broker.alerts.avro.machine import ALERT_ROWS, POINT_ROWS, TABLE, read_messages
+from broker.alerts.avro.memory import address_of
+from broker.photometry import Array
+
+# The schema, in JSON, that the first bytes of a message name. Raises UnreadableError if there is none.
+FindSchema = Callable[[Framing, bytes], bytes]
+
+_Key = tuple[Framing, bytes]
+
+
+class Rows(NamedTuple):
+    """Valid only until the reader goes on: the tables are used again, and text lies in the messages."""
+
+    alerts: Array
+    points: Array
+    causes: dict[int, str]  # by message; one with a cause may still have rows, from its sound blocks
+
+
+class Reader:
+    """Not for two threads at once."""
+
+    def __init__(self, layout: Layout, find_schema: FindSchema) -> None:
+        self._layout = layout
+        self._find_schema = find_schema
+        self._programs: dict[_Key, Array | str] = {}  # oldest first; a string says why there is none
+        self._known = np.zeros(0, KNOWN)
+        self._blanks = layout.blank_alert(), layout.blank_point()
+        # Only the pages that are written take up memory.
+        self._alerts = np.empty(ALERT_ROWS, self._blanks[0].dtype)
+        self._points = np.empty(POINT_ROWS, self._blanks[1].dtype)
+        self._tables = np.array(
+            [
+                (rows.ctypes.data, blank.ctypes.data, rows.itemsize, 0, 0)
+                for rows, blank in zip((self._alerts, self._points), self._blanks, strict=True)
+            ],
+            TABLE,
+        )
+
+    def read(self, payloads: Sequence[bytes]) -> Iterator[Rows]:
+        """Rows in the order of the messages, in one part or more. Passes on errors of `find_schema`."""
+        batch = _Batch(payloads, self._known, list(self._programs.values()))
+        first = 0
+        while True:
+            stop = self._prepare(batch)
+            while True:
+                after, faults = read_messages(batch.frames, first, stop, self._tables)
+                n_alerts, n_points = self._tables["used"].tolist()
+                causes = batch.causes(first, after) if faults or batch.refusals else {}
+                yield Rows(self._alerts[:n_alerts], self._points[:n_points], causes)
+                first = after
+                if first == stop:
+                    break
+            if first == len(payloads):
+                return
+
+    def _prepare(self, batch: "_Batch") -> int:
+        """Find schemas and decompress, as far as a bound on memory allows. Returns how far that is."""
+        batch.held.clear()
+        held_bytes = 0
+        while batch.unready:
+            if held_bytes > MAX_MESSAGE_BYTES:
+                return batch.unready[-1]
+            message = batch.unready.pop()
+            frame = batch.frames[message]
+            try:
+                if not frame["program"]:
+                    key = Framing(frame["framing"]), bytes_between(frame["key"], frame["key_end"])
+                    program = self._program(key, batch.unknown)
+                    frame["program"] = program.ctypes.data
+                    held_bytes += batch.hold(program)
+                if frame["codec"] != Codec.NULL:
+                    held_bytes += batch.hold(batch.decompress(message))
+            except UnreadableError as error:
+                batch.refusals[message] = str(error)
+        return len(batch.frames)
+
+    def _program(self, key: _Key, unknown: dict[_Key, str]) -> Array:
+        if key not in self._programs and key not in unknown:
+            try:
+                self._learn(key, key[1] if key[0] is Framing.CONTAINER else self._find_schema(*key))
+            except UnreadableError as error:  # asked again in the next batch: it may be there by then
+                unknown[key] = str(error)
+        program = unknown[key] if key in unknown else self._programs[key]
+        if isinstance(program, str):
+            raise UnreadableError(program)
+        return program
+
+    def _learn(self, key: _Key, schema: bytes) -> None:
+        try:
+            self._programs[key] = compile_schema(schema, self._layout)
+        except UnreadableError as error:
+            if len(schema) > MAX_SCHEMA_BYTES:
+                raise
+            self._programs[key] = str(error)
+        if len(self._programs) > MAX_CACHED_SCHEMAS:
+            del self._programs[next(iter(self._programs))]
+        self._known = np.array(
+            [
+                (framing, address_of(name), len(name), program.ctypes.data)
+                for (framing, name), program in self._programs.items()
+                if not isinstance(program, str)
+            ],
+            KNOWN,
+        )
+
+
+class _Batch:
+    """The frames of one call, and references to everything that their addresses point into."""
+
+    def __init__(self, payloads: Sequence[bytes], known: Array, programs: object) -> None:
+        self.frames, n_unready = frames_of(payloads, known)
+        self.unready: list[int] = []  # last message first
+        if n_unready:
+            needy = (self.frames["program"] == 0) | (self.frames["codec"] != Codec.NULL)
+            self.unready = np.flatnonzero(needy & (self.frames["fault"] == Fault.NONE))[::-1].tolist()
+        self.refusals: dict[int, str] = {}
+        self.unknown: dict[_Key, str] = {}
+        self.held: dict[int, object] = {}
+        self._payloads, self._programs = payloads, programs
+
+    def hold(self, data: Array | bytes) -> int:
+        """Keep it until the next part is prepared. Returns the bytes that this adds."""
+        if id(data) in self.held:
+            return 0
+        self.held[id(data)] = data
+        return memoryview(data).nbytes
+
+    def decompress(self, message: int) -> bytes:
+        """Point the frame at a new body that has the sound blocks, decompressed."""
+        frame = self.frames[message]
+        file = io.BytesIO(self._payloads[message])
+        file.seek(frame["body"] - address_of(self._payloads[message]) - SYNC_BYTES)
+        sync = file.read(SYNC_BYTES)
+        parts, room = [sync], MAX_MESSAGE_BYTES
+        try:
+            for block in read_blocks(file, sync, MAX_MESSAGE_BYTES):
+                plain = decompress(block, int(frame["codec"]), room)
+                room -= len(plain.data)
+                parts.append(plain.framed(sync))
+        except UnreadableError as error:
+            self.refusals[message] = str(error)
+        body = b"".join(parts)
+        frame["body"], frame["end"] = address_of(body) + SYNC_BYTES, address_of(body) + len(body)
+        return body
+
+    def causes(self, first: int, stop: int) -> dict[int, str]:
+        faults = self.frames["fault"][first:stop]
+        causes = {first + index: CAUSES[faults[index]] for index in np.flatnonzero(faults).tolist()}
+        return causes | {
+            message: cause for message, cause in self.refusals.items() if first <= message < stop
+        }

@@ -1,0 +1,148 @@
+"""Payloads to a batch of alerts: read, convert to the internal units, cut."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from broker.alerts import native, rubin, ztf
+from broker.alerts.avro.binary import bytes_between, text_span
+from broker.alerts.avro.reader import Reader, Rows
+from broker.alerts.convert import Draft, Rules, any_case, settle
+from broker.alerts.cuts import Cuts, cuts_row
+from broker.alerts.schemas import Schemas
+from broker.batch import HEAD, MAX_ID_BYTES, Alerts, Decoded, Reason, Unreadable, concatenate_alerts
+from broker.errors import InputError, unknown
+from broker.photometry import CONTEXT, POINT, Curves
+from broker.surveys import Survey
+
+FORMATS = {
+    "native": native.FORMAT,
+    "ztf": ztf.FORMAT,
+    "rubin": rubin.FORMAT,
+    "elasticc": rubin.ELASTICC_FORMAT,
+}
+
+
+class Decoder:
+    """Decodes one alert format for a model of `survey`. It remembers schemas, and nothing of the alerts.
+
+    `cuts=None` turns all cuts off. `schemas` is a folder or the URL of a registry.
+    """
+
+    def __init__(
+        self,
+        format: str,
+        survey: Survey,
+        cuts: Cuts | None,
+        supernovae_only: bool,
+        schemas: str | Path | None = None,
+    ) -> None:
+        if format not in FORMATS:
+            raise unknown("alert format", format, FORMATS)
+        self._format = FORMATS[format]
+        expected = self._format.survey
+        if expected and (survey.name, survey.bands) != (expected.name, expected.bands):
+            raise InputError(
+                f"Alerts in the format {format!r} need a model for the survey {expected.name!r}, "
+                f"but this one is for {survey.name!r}. `snbroker models` lists the models."
+            )
+        self._survey = survey
+        self._rules = Rules(cuts_row(cuts, supernovae_only), any_case(survey.bands), any_case((survey.name,)))
+        self._reader = Reader(self._format.layout, Schemas(schemas, format).find)
+        self._lock = threading.Lock()
+
+    def warm_up(self) -> None:
+        """Load or compile the kernels."""
+        self.decode([])
+
+    def decode(self, payloads: Sequence[bytes | None]) -> Decoded:
+        """The alerts, in the order of the payloads, and the cause for each payload that is unreadable.
+
+        A container that is unreadable in part is listed once, and its sound alerts are returned too. An
+        alert that fails a cut has its reason set. Blocks while a new schema is fetched from a registry,
+        and raises RegistryDown if that fails.
+        """
+        parts, causes, dropped = [], dict[int, str](), 0
+        with self._lock:
+            for rows in self._reader.read(_as_bytes(payloads)):
+                alerts, n_dropped = self._convert(rows)
+                parts.append(alerts)
+                causes |= rows.causes
+                dropped += n_dropped
+        alerts = parts[0] if len(parts) == 1 else concatenate_alerts(parts)
+        return Decoded(alerts, _dead_letters(causes, alerts) if causes else [], dropped)
+
+    def _convert(self, rows: Rows) -> tuple[Alerts, int]:
+        """The usable alerts and the number of dropped points. Adds to `rows.causes`."""
+        size = len(rows.alerts)
+        draft = Draft(
+            np.zeros(size, HEAD),
+            np.empty(size, CONTEXT),
+            np.zeros((size, MAX_ID_BYTES), np.uint8),
+            np.empty(len(rows.points), POINT),
+        )
+        self._format.convert(rows.alerts, rows.points, self._rules, draft)
+        draft.heads["message"] = rows.alerts["message"]
+        offsets = np.empty(size + 1, np.int64)
+        n_points, id_width, n_unreadable = settle(rows.alerts["points_stop"].copy(), draft, offsets)
+        id_width = max(id_width, 1)
+        ids = draft.ids[:, :id_width].copy().view(f"S{id_width}").reshape(size)
+        alerts = Alerts(ids, draft.heads, Curves(offsets, draft.points[:n_points], draft.context))
+        if n_unreadable or not ids.tobytes().isascii():
+            alerts = self._without_unreadable(alerts, rows)
+        return alerts, len(rows.points) - n_points
+
+    def _without_unreadable(self, alerts: Alerts, rows: Rows) -> Alerts:
+        unreadable = alerts.heads["reason"] == Reason.UNREADABLE
+        unreadable |= [not _is_utf8(object_id) for object_id in alerts.object_ids.tolist()]
+        for row in rows.alerts[unreadable]:
+            rows.causes.setdefault(int(row["message"]), self._cause(row))
+        return alerts.take(np.flatnonzero(~unreadable))
+
+    def _cause(self, row: Any) -> str:
+        if self._format is native.FORMAT:
+            name = _text(row["survey"]).decode(errors="replace")
+            if name not in (self._survey.name, self._survey.name.upper(), self._survey.name.lower()):
+                return f"an alert of the survey {name[:40]!r}, but the model is for {self._survey.name!r}"
+        if self._format.convert is not rubin.convert:
+            object_id = _text(row["object_id"])
+            if len(object_id) > MAX_ID_BYTES or b"\0" in object_id or not _is_utf8(object_id):
+                return f"the object id is not text of at most {MAX_ID_BYTES} bytes"
+        return "the alert has no triggering source"
+
+
+def _as_bytes(payloads: Sequence[bytes | None]) -> Sequence[bytes]:
+    """A sequence that the caller cannot change, of objects whose addresses are safe to take."""
+    if isinstance(payloads, bytes | str):
+        raise InputError("Expected a list of messages, not one message")
+    held = tuple(payloads)
+    if set(map(type, held)) <= {bytes}:
+        return cast(Sequence[bytes], held)
+    try:
+        return [
+            item if type(item) is bytes else b"" if item is None else bytes(memoryview(item)) for item in held
+        ]
+    except TypeError as error:
+        raise InputError(f"Each message must be bytes: {str(error).removeprefix('memoryview: ')}") from None
+
+
+def _dead_letters(causes: dict[int, str], alerts: Alerts) -> list[Unreadable]:
+    read = np.bincount(alerts.heads["message"], minlength=max(causes) + 1)
+    return [
+        Unreadable(
+            message,
+            f"{cause} (alerts of this message that were read: {read[message]})" if read[message] else cause,
+        )
+        for message, cause in sorted(causes.items())
+    ]
+
+
+def _text(cell: int) -> bytes:
+    return bytes_between(*text_span(cell))
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode(errors="replace").encode() == data

@@ -1,0 +1,155 @@
+"""The project's own alert format, schemas/alert.avsc, in Avro's single-object encoding."""
+
+import json
+import math
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import fastavro.schema
+import numpy as np
+
+from broker.alerts.avro.binary import MAX_LONG_BYTES, NOT_FOUND, look_up, vocabulary, write_long, write_word
+from broker.alerts.avro.framing import SINGLE_OBJECT_MAGIC
+from broker.alerts.avro.layout import Layout, integer, number, text
+from broker.alerts.avro.memory import store_byte, store_double, store_float
+from broker.alerts.convert import NO_BAND, Draft, Format, Rules, any_case, copy_id, set_context
+from broker.batch import Alerts, Reason
+from broker.jit import inline, kernel
+from broker.photometry import DETECTION, DETECTION_SNR, FORCED, KINDS, Array, Curves
+from broker.resources import SCHEMAS
+from broker.surveys import Survey
+
+LAYOUT = Layout(
+    title="a native alert",
+    alert={
+        "survey": text("survey"),
+        "object_id": text("object_id"),
+        "alert_id": integer("alert_id"),
+        **{field: number(field) for field in ("mjd", "ra", "dec", "host_photoz", "host_photoz_err", "mwebv")},
+    },
+    point={
+        "band": text("band"),
+        "kind": text("kind"),
+        **{field: number(field) for field in ("mjd", "flux", "flux_err")},
+    },
+    origins={"points": 0},
+    required=(
+        "survey",
+        "object_id",
+        "alert_id",
+        "points.mjd",
+        "points.band",
+        "points.flux",
+        "points.flux_err",
+    ),
+)
+
+_KINDS = vocabulary({kind: index for index, kind in enumerate(KINDS)})
+_NULL, _PRESENT = 0, 2  # the index of a nullable field, as a byte
+
+# Upper bounds on the encoded size, apart from ids, the survey and bands.
+_ALERT_BYTES = 6 * 9 + 4 * MAX_LONG_BYTES
+_POINT_BYTES = 17 + _KINDS.shape[1]
+
+
+@cache
+def schema() -> bytes:
+    return (SCHEMAS / "alert.avsc").read_bytes()
+
+
+@cache
+def prefix() -> bytes:
+    """What each message starts with: a marker and the schema's fingerprint."""
+    canonical = fastavro.schema.to_parsing_canonical_form(json.loads(schema()))
+    return SINGLE_OBJECT_MAGIC + bytes.fromhex(fastavro.schema.fingerprint(canonical, "CRC-64-AVRO"))
+
+
+@kernel
+def convert(alerts: Array, rows: Array, rules: Rules, draft: Draft) -> None:
+    """No cut applies: a native alert has no field to cut on, and negative flux is ordinary noise there."""
+    bands, points = rules.bands, draft.points
+    for index in range(len(alerts)):
+        alert, head = alerts[index], draft.heads[index]
+        head.alert_id = head.source_id = alert.alert_id
+        head.mjd = alert.mjd
+        reason = copy_id(alert.object_id, draft.ids, index)
+        head.reason = Reason.UNREADABLE if look_up(rules.survey, alert.survey) == NOT_FOUND else reason
+        context = draft.context[index]
+        set_context(context, alert.ra, alert.dec, alert.host_photoz, alert.host_photoz_err, alert.mwebv)
+    for index in range(len(rows)):
+        row, point = rows[index], points[index]
+        band, kind = look_up(bands, row.band), look_up(_KINDS, row.kind)
+        if row.kind == 0:
+            kind = DETECTION if abs(row.flux) >= DETECTION_SNR * row.flux_err else FORCED
+        point.mjd, point.flux, point.flux_err = row.mjd, row.flux, row.flux_err
+        point.band = NO_BAND if band == NOT_FOUND or kind == NOT_FOUND else band
+        point.kind, point.rank = kind, 0
+
+
+def encode_native(alerts: Alerts, survey: Survey) -> list[bytes]:
+    """One message for each alert. It is meant for light curves, and so carries no ranks."""
+    name, bands = any_case((survey.name,)), any_case(survey.bands)
+    ids = np.ascontiguousarray(alerts.object_ids)
+    id_bytes = ids.view(np.uint8).reshape(len(ids), ids.itemsize)
+    per_alert = len(prefix()) + name.shape[1] + ids.itemsize + _ALERT_BYTES
+    per_point = bands.shape[1] + _POINT_BYTES
+    buffer = np.empty(alerts.size * per_alert + len(alerts.curves.points) * per_point, np.uint8)
+    offsets = np.zeros(alerts.size + 1, np.int64)
+    start = np.array(list(prefix()))
+    _encode(start, name, bands, id_bytes, alerts.heads, alerts.curves, buffer.ctypes.data, offsets)
+    data = buffer[: offsets[-1]].tobytes()
+    return [data[start:stop] for start, stop in pairwise(offsets.tolist())]
+
+
+@kernel
+def _encode(
+    start: Array,
+    survey: Array,
+    bands: Array,
+    ids: Array,
+    heads: Array,
+    curves: Curves,
+    buffer: int,
+    offsets: Array,
+) -> None:
+    at = buffer
+    for alert in range(len(heads)):
+        for index in range(len(start)):
+            at = store_byte(at, start[index])
+        at = write_word(at, survey, 0)
+        at = _write_id(at, ids, alert)
+        at = write_long(at, heads[alert].alert_id)
+        context = curves.context[alert]
+        for value in (heads[alert].mjd, context.ra, context.dec):
+            at = store_byte(at, _NULL) if math.isnan(value) else store_double(store_byte(at, _PRESENT), value)
+        for value in (context.redshift, context.redshift_err, context.mwebv):
+            at = store_byte(at, _NULL) if math.isnan(value) else store_float(store_byte(at, _PRESENT), value)
+        first, stop = curves.offsets[alert], curves.offsets[alert + 1]
+        if stop > first:
+            at = write_long(at, stop - first)
+        for index in range(first, stop):
+            at = _write_point(at, curves.points[index], bands)
+        at = store_byte(at, 0)  # the end of the array
+        offsets[alert + 1] = at - buffer
+
+
+@inline
+def _write_id(at: int, ids: Array, alert: int) -> int:
+    size = 0
+    while size < ids.shape[1] and ids[alert, size] != 0:
+        size += 1
+    at = write_long(at, size)
+    for index in range(size):
+        at = store_byte(at, ids[alert, index])
+    return at
+
+
+@inline
+def _write_point(at: int, point: Any, bands: Array) -> int:
+    at = write_word(store_double(at, point.mjd), bands, point.band)
+    at = store_float(store_float(at, point.flux), point.flux_err)
+    return write_word(store_byte(at, _PRESENT), _KINDS, point.kind)
+
+
+FORMAT = Format(LAYOUT, None, convert)

@@ -1,0 +1,151 @@
+"""ZTF alert packets, schemas 1.8 to 4.02, as sent or as other brokers pass them on."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from broker.alerts.avro.binary import NOT_FOUND, look_up, vocabulary
+from broker.alerts.avro.layout import Layout, integer, number, text
+from broker.alerts.convert import (
+    EARLIER,
+    FORCED_ONLY,
+    NO_BAND,
+    TRIGGERING,
+    Draft,
+    Format,
+    Rules,
+    copy_id,
+    rank_of,
+    set_alert_ids,
+    set_context,
+)
+from broker.batch import Reason
+from broker.jit import inline, kernel
+from broker.photometry import DETECTION, FORCED, HISTORY, LIMIT, NJY_ZERO_POINT, TRIGGER, Array
+from broker.surveys import ZTF
+
+_CUT_FIELDS = (
+    *("rb", "drb", "nbad", "ssdistnr", "ndethist", "jdstarthist"),
+    *("sgscore1", "distpsnr1", "srmag1", "distnr", "neargaiabright", "maggaiabright"),
+)
+_PHOTOMETRY = ("jd", "magpsf", "sigmapsf", "diffmaglim", "forcediffimflux", "forcediffimfluxunc", "magzpsci")
+
+LAYOUT = Layout(
+    title="a ZTF alert",
+    alert={
+        "object_id": text("objectId"),
+        "candid": integer("candid"),
+        **{field: number(f"candidate.{field}") for field in ("ra", "dec", *_CUT_FIELDS)},
+    },
+    point={
+        "candid": integer("candid"),
+        "isdiffpos": text("isdiffpos"),
+        "procstatus": text("procstatus"),
+        **{field: number(field) for field in ("fid", *_PHOTOMETRY)},
+    },
+    origins={"candidate": TRIGGERING, "prv_candidates": EARLIER, "fp_hists": FORCED_ONLY},
+    required=(
+        "objectId",
+        *(f"candidate.{field}" for field in ("jd", "fid", "magpsf", "sigmapsf", "isdiffpos")),
+    ),
+)
+
+_JD_OF_MJD_ZERO = 2_400_000.5
+_LN_FLUX_PER_MAG = 0.4 * math.log(10)
+_LIMIT_SIGMAS = 5.0
+_BRIGHTEST_MAG, _FAINTEST_MAG = 5.0, 35.0  # a magnitude or zero point outside is a sentinel
+_NO_FORCED_FLUX = -99_999.0
+_CANDID_TAIL = 10**8  # the digits that tell apart the detections of one image, and their reprocessing
+
+_POSITIVE, _NEGATIVE = range(2)
+_SIGNS = vocabulary({"t": _POSITIVE, "f": _NEGATIVE, "1": _POSITIVE, "0": _NEGATIVE})
+# 57 says only that the reference catalogue has no source nearby. Other codes mean bad or missing pixels.
+_SOUND_STATUSES = vocabulary({"0": 0, "57": 0})
+_NO_IDS = vocabulary({"0": 0, "null": 0})
+
+_COUNTERPART_ARCSEC = 1.5
+_MANY_DETECTIONS = 10
+
+
+@kernel
+def convert(alerts: Array, rows: Array, rules: Rules, draft: Draft) -> None:
+    cuts, points = rules.cuts[0], draft.points
+    start = 0
+    for index in range(len(alerts)):
+        alert, head = alerts[index], draft.heads[index]
+        trigger, detections = NOT_FOUND, 0
+        for row in range(start, alert.points_stop):
+            _set_point(points[row], rows[row])
+            detections += points[row].kind == DETECTION
+            trigger = row if rows[row].origin == TRIGGERING else trigger
+        start = alert.points_stop
+
+        set_context(draft.context[index], alert.ra, alert.dec, np.nan, np.nan, np.nan)
+        reason = copy_id(alert.object_id, draft.ids, index)
+        if trigger == NOT_FOUND:
+            reason = Reason.UNREADABLE
+        else:
+            set_alert_ids(head, alert.candid, rows[trigger].candid, points[trigger])
+            if look_up(_NO_IDS, alert.object_id) != NOT_FOUND:
+                reason = Reason.NO_OBJECT_ID
+            elif reason == Reason.NONE:
+                reason = _failed_cut(alert, rows[trigger], detections, cuts)
+        head.reason = reason
+
+
+@inline
+def _njy(magnitude: float) -> float:
+    """10^(0.4 (31.4 - m)); NaN for a sentinel."""
+    if _BRIGHTEST_MAG < magnitude < _FAINTEST_MAG:
+        return math.exp(_LN_FLUX_PER_MAG * (NJY_ZERO_POINT - magnitude))
+    return np.nan
+
+
+@inline
+def _set_point(point: Any, row: Any) -> None:
+    if row.origin == FORCED_ONLY:
+        sound = row.procstatus == 0 or look_up(_SOUND_STATUSES, row.procstatus) != NOT_FOUND
+        njy_per_dn = _njy(row.magzpsci) if sound and row.forcediffimflux != _NO_FORCED_FLUX else np.nan
+        point.kind = FORCED
+        point.flux = row.forcediffimflux * njy_per_dn
+        point.flux_err = row.forcediffimfluxunc * njy_per_dn
+    elif row.origin == EARLIER and row.candid == 0 and math.isnan(row.magpsf):
+        point.kind = LIMIT
+        point.flux = 0
+        point.flux_err = _njy(row.diffmaglim) / _LIMIT_SIGMAS
+    else:
+        sign = look_up(_SIGNS, row.isdiffpos)
+        flux = _njy(row.magpsf) if sign != NOT_FOUND and row.sigmapsf < _BRIGHTEST_MAG else np.nan
+        point.kind = DETECTION
+        point.flux = -flux if sign == _NEGATIVE else flux
+        point.flux_err = flux * row.sigmapsf * _LN_FLUX_PER_MAG
+    point.mjd = row.jd - _JD_OF_MJD_ZERO
+    point.band = int(row.fid) - 1 if 1 <= row.fid <= 3 else NO_BAND
+    point.rank = rank_of(row.candid % _CANDID_TAIL, TRIGGER if row.origin == TRIGGERING else HISTORY)
+
+
+@inline
+def _failed_cut(alert: Any, trigger: Any, detections: int, cuts: Any) -> Reason:
+    """Missing values are NaN or -999, and fail no cut."""
+    if cuts.asteroid and 0 <= alert.ssdistnr < cuts.asteroid_arcsec:
+        return Reason.ASTEROID
+    if cuts.bogus and (alert.drb < cuts.min_drb if alert.drb >= 0 else 0 <= alert.rb < cuts.min_rb):
+        return Reason.BOGUS
+    if cuts.bad_pixels and alert.nbad > cuts.max_bad_pixels:
+        return Reason.BAD_PIXELS
+    if cuts.negative and look_up(_SIGNS, trigger.isdiffpos) == _NEGATIVE:
+        return Reason.NEGATIVE
+    if cuts.star and alert.sgscore1 > cuts.star_score and 0 <= alert.distpsnr1 < cuts.star_arcsec:
+        return Reason.STAR
+    if cuts.variable and alert.jdstarthist > 0 and trigger.jd - alert.jdstarthist > cuts.variable_days:
+        # `jdstarthist` goes down to 3 sigma, so one old entry may be noise. Ask for a second sign.
+        has_counterpart = (
+            0 <= alert.distnr < _COUNTERPART_ARCSEC or 0 <= alert.distpsnr1 < _COUNTERPART_ARCSEC
+        )
+        if has_counterpart or alert.ndethist - detections >= _MANY_DETECTIONS:
+            return Reason.VARIABLE
+    return Reason.NONE
+
+
+FORMAT = Format(LAYOUT, ZTF, convert)
