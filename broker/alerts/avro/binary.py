@@ -12,7 +12,7 @@ import fastavro
 import numpy as np
 
 from broker.alerts.avro.memory import load_byte, store_byte
-from broker.jit import inline
+from broker.jit import inline, kernel
 from broker.photometry import Array
 
 MAX_LONG_BYTES = 10
@@ -53,7 +53,7 @@ def read_count(at: int, end: int) -> tuple[int, int]:
     return count, (at if count >= 0 else end + 1)  # -(-2**63) is still negative
 
 
-@inline
+@kernel
 def text_span(text: int) -> tuple[int, int]:
     """The content of a text column, which is the address of a checked Avro string, or 0 for none."""
     if text == 0:

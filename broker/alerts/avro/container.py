@@ -1,14 +1,13 @@
 """The blocks of an Avro container, for what kernels leave to Python: codecs, and files of any size."""
 
 import zlib
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import cramjam
 
-from broker.alerts.avro.binary import encoded
 from broker.alerts.avro.faults import CAUSES, MAX_MESSAGE_BYTES, Fault, UnreadableError
-from broker.alerts.avro.framing import SYNC_BYTES, Codec
+from broker.alerts.avro.framing import CONTAINER_MAGIC, SYNC_BYTES, Codec
 
 _CHECKSUM_BYTES = 4
 
@@ -18,54 +17,87 @@ class Block(NamedTuple):
     data: bytes
 
     def framed(self, sync: bytes) -> bytes:
-        return b"".join((encoded("long", self.records), encoded("long", len(self.data)), self.data, sync))
+        return b"".join((encode_long(self.records), encode_long(len(self.data)), self.data, sync))
 
 
-def read_blocks(file: IO[bytes], sync: bytes, max_bytes: int) -> Iterator[Block]:
-    """The blocks from here to the end, as they are stored. Raises UnreadableError at a broken one."""
-    while (records := _read_long(file)) is not None:
-        size = _read_long(file)
-        if size is None or size < 0 or records < 0:
-            raise UnreadableError(CAUSES[Fault.BAD_BLOCK])
-        if size > max_bytes:
-            raise UnreadableError(f"a block of the Avro container claims more than {max_bytes >> 20} MiB")
-        data = file.read(size)
-        if file.read(SYNC_BYTES) != sync:
-            raise UnreadableError(CAUSES[Fault.BAD_BLOCK])
-        yield Block(records, data)
+def plain_header(schema: bytes, sync: bytes) -> bytes:
+    """The start of a container whose blocks are not compressed."""
+    entries = (b"avro.codec", b"null", b"avro.schema", schema)
+    return b"".join((CONTAINER_MAGIC, encode_long(2), *map(encode_bytes, entries), encode_long(0), sync))
 
 
-def _read_long(file: IO[bytes]) -> int | None:
-    """None at the end of the file; -1 for a number that is cut short or too long."""
+def encode_long(value: int) -> bytes:
+    """For a value that is not negative."""
+    bits, encoding = value << 1, bytearray()
+    while bits >= 0x80:
+        encoding.append(bits & 0x7F | 0x80)
+        bits >>= 7
+    return bytes((*encoding, bits))
+
+
+def encode_bytes(data: bytes) -> bytes:
+    return encode_long(len(data)) + data
+
+
+def split_blocks(chunks: Iterable[bytes], sync: bytes) -> Iterator[Block | bytes]:
+    """The blocks of a container's body, and as plain bytes each broken stretch up to the next sync marker.
+
+    It holds little more than the largest block that a message may have.
+    """
+    more, buffer = iter(chunks), bytearray()
+
+    def fill(size: int) -> bool:
+        while len(buffer) < size and (chunk := next(more, b"")):
+            buffer.extend(chunk)
+        return len(buffer) >= size
+
+    while fill(2 * SYNC_BYTES) or buffer:
+        records, start = _decode_long(buffer, 0)
+        size, start = _decode_long(buffer, start)
+        stop = start + size
+        plausible = records >= 0 and 0 <= size <= MAX_MESSAGE_BYTES
+        if plausible and fill(stop + SYNC_BYTES) and buffer.startswith(sync, stop):
+            yield Block(records, bytes(buffer[start:stop]))
+            del buffer[: stop + SYNC_BYTES]
+        else:
+            fill(MAX_MESSAGE_BYTES)
+            marker = buffer.find(sync)
+            stop = marker + SYNC_BYTES if marker >= 0 else len(buffer)
+            yield bytes(buffer[:stop])
+            del buffer[:stop]
+
+
+def _decode_long(data: bytearray, at: int) -> tuple[int, int]:
+    """The value, or -1 if it is cut short or too long, and the index after it."""
     bits = 0
-    for shift in range(0, 63, 7):
-        byte = file.read(1)
-        if not byte:
-            return -1 if shift else None
-        bits |= (byte[0] & 0x7F) << shift
-        if byte[0] < 0x80:
-            return (bits >> 1) ^ -(bits & 1)
-    return -1
+    for index, byte in enumerate(data[at : at + 8]):
+        bits |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return (bits >> 1) ^ -(bits & 1), at + index + 1
+    return -1, at
 
 
-def decompress(block: Block, codec: int, max_bytes: int = MAX_MESSAGE_BYTES) -> Block:
-    """Raises UnreadableError, without allocating more, if the result would pass `max_bytes`."""
-    too_large = UnreadableError(f"{CAUSES[Fault.TOO_LARGE]} after decompression")
-    garbled = UnreadableError(f"a block is not valid {Codec(codec).name.lower()} data")
+def decompress(block: Block | bytes, codec: int, max_bytes: int = MAX_MESSAGE_BYTES) -> Block:
+    """Raises UnreadableError for a broken block and, without allocating more, past `max_bytes`."""
+    if isinstance(block, bytes):
+        raise UnreadableError(CAUSES[Fault.BAD_BLOCK])
     data = block.data
     try:
         if codec == Codec.DEFLATE:
             inflater = zlib.decompressobj(wbits=-zlib.MAX_WBITS)
             data = inflater.decompress(data, max_bytes + 1)
-            if not inflater.eof or len(data) > max_bytes:
-                raise too_large if len(data) > max_bytes else garbled
+            size, sound = len(data), inflater.eof
         elif codec == Codec.SNAPPY:
             packed, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
-            if cramjam.snappy.decompress_raw_len(packed) > max_bytes:
-                raise too_large
-            data = bytes(cramjam.snappy.decompress_raw(packed))
-            if zlib.crc32(data) != int.from_bytes(checksum, "big"):
-                raise garbled
+            size = cramjam.snappy.decompress_raw_len(packed)
+            data = bytes(cramjam.snappy.decompress_raw(packed)) if size <= max_bytes else b""
+            sound = zlib.crc32(data) == int.from_bytes(checksum, "big")
+        else:
+            size, sound = len(data), True
     except (zlib.error, cramjam.DecompressionError):
-        raise garbled from None
+        size, sound = 0, False
+    if size > max_bytes:
+        raise UnreadableError(f"{CAUSES[Fault.TOO_LARGE]} after decompression")
+    if not sound:
+        raise UnreadableError(f"a block of the Avro container is not valid {Codec(codec).name.lower()} data")
     return Block(block.records, data)

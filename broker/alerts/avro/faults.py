@@ -45,6 +45,6 @@ CAUSES: dict[int, str] = {
     Fault.BAD_INDEX: "garbled Avro, or the wrong schema: a union or enum index is out of range",
     Fault.BAD_COUNT: "garbled Avro: it counts more items than it has bytes",
     Fault.TOO_DEEP: f"values are nested more than {MAX_DEPTH} deep",
-    Fault.TOO_MANY: f"the message holds more than {MAX_MESSAGE_ALERTS:,} alerts or {MAX_MESSAGE_POINTS:,} points",
+    Fault.TOO_MANY: f"the message has over {MAX_MESSAGE_ALERTS:,} alerts or {MAX_MESSAGE_POINTS:,} points",
     Fault.NO_ALERTS: "the Avro container holds no alert",
 }

@@ -1,6 +1,5 @@
 """Reads a batch of messages into rows, whatever their framing, schemas and codecs."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from broker.alerts.avro.binary import bytes_between
 from broker.alerts.avro.compiler import compile_schema
-from broker.alerts.avro.container import decompress, read_blocks
+from broker.alerts.avro.container import decompress, split_blocks
 from broker.alerts.avro.faults import (
     CAUSES,
     MAX_CACHED_SCHEMAS,
@@ -147,14 +146,12 @@ class _Batch:
         return memoryview(data).nbytes
 
     def decompress(self, message: int) -> bytes:
-        """Point the frame at a new body that has the sound blocks, decompressed."""
+        """Point the frame at a new body that has its blocks decompressed, up to the first bad one."""
         frame = self.frames[message]
-        file = io.BytesIO(self._payloads[message])
-        file.seek(frame["body"] - address_of(self._payloads[message]) - SYNC_BYTES)
-        sync = file.read(SYNC_BYTES)
+        sync = bytes_between(frame["body"] - SYNC_BYTES, frame["body"])
         parts, room = [sync], MAX_MESSAGE_BYTES
         try:
-            for block in read_blocks(file, sync, MAX_MESSAGE_BYTES):
+            for block in split_blocks([bytes_between(frame["body"], frame["end"])], sync):
                 plain = decompress(block, int(frame["codec"]), room)
                 room -= len(plain.data)
                 parts.append(plain.framed(sync))
