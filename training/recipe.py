@@ -57,7 +57,8 @@ class Recipe(Settings, frozen=True, kw_only=True):
     data: Literal["spcc", "plasticc", "ztf", "table"] = "table"
     label_column: str = "class"
     classes: tuple[str, ...] | dict[str, tuple[str, ...]] | None = None
-    leave_out: Literal["paper-test", "demo", "alert-packets"] | None = None
+    leave_out: Literal["paper-test", "demo"] | None = None
+    leave_out_ids: tuple[str, ...] = ()
     supernovae_only: bool = False
     min_detections: Annotated[int, Meta(ge=0)] = 1
     features: str = "shape"

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import msgspec
@@ -18,11 +19,21 @@ from broker.features import find_feature_set
 from broker.features.base import Learnt
 from broker.photometry import KINDS, Array, Curves
 from broker.resources import MODELS
+from broker.scoring.calibration import Calibration, ages_of, logits_of
+from broker.scoring.novelty import Novelty
 from broker.scoring.trees import Trees
 from broker.surveys import Survey
 
 BUNDLE_FORMAT = 1
 MANIFEST, ARRAYS = "manifest.json", "arrays.npz"
+
+
+class Reference(msgspec.Struct, frozen=True):
+    """The model's answers for held-out curves of all ages, which a stream can be compared with."""
+
+    class_shares: tuple[float, ...]  # of the likeliest class
+    mean_confidence: float  # the mean of the highest probability
+    mean_novelty: float
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,14 +48,26 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     feature_version: int
     features: tuple[str, ...]  # the trees' columns: any of the set's, in any order
     classes: tuple[str, ...]
-    prior: tuple[float, ...]
+    prior: tuple[float, ...]  # the shares of the classes that the probabilities assume
     supernovae_only: bool
+    objects: tuple[int, ...] = ()  # how many of each class it was trained on
+    reference: Reference | None = None
+    recipe: dict[str, Any] = {}
 
 
 class Model:
     """Scores curves. Safe to call from several threads."""
 
-    def __init__(self, manifest: Manifest, trees: Trees, learnt: Learnt) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        trees: Trees,
+        learnt: Learnt,
+        calibration: Calibration | None = None,
+        novelty: Novelty | None = None,
+        trained_on: Array | None = None,
+    ) -> None:
+        """`trained_on` has a fingerprint of each training object, so that none is used to judge the model."""
         feature_set = find_feature_set(manifest.feature_set)
         if feature_set.version != manifest.feature_version:
             raise InputError(
@@ -53,7 +76,13 @@ class Model:
             )
         if (trees.n_features, trees.n_classes) != (len(manifest.features), len(manifest.classes)):
             raise InputError(f"The trees of model {manifest.name!r} do not fit its features and classes")
+        if (calibration and not calibration.fits(trees.n_classes)) or (
+            novelty and not novelty.fits(trees.n_classes, trees.n_features)
+        ):
+            raise InputError(f"Model {manifest.name!r} is damaged. Copy or train it again.")
         self.manifest, self.trees, self.learnt = manifest, trees, learnt
+        self.calibration, self.novelty = calibration, novelty
+        self.trained_on = np.empty(0, np.uint64) if trained_on is None else trained_on
         self.classes, self.survey = manifest.classes, manifest.survey
         self.selection = Selection(
             mask_of(_positions("band", manifest.bands, self.survey.bands)),
@@ -67,7 +96,13 @@ class Model:
         self.features = tuple(self.extractor.features[column] for column in self._columns)
 
     def arrays(self) -> dict[str, Array]:
-        return _prefixed("trees/", self.trees.to_arrays()) | _prefixed("learnt/", self.learnt)
+        return (
+            _prefixed("trees/", self.trees.to_arrays())
+            | _prefixed("learnt/", self.learnt)
+            | _prefixed("calibration/", self.calibration._asdict() if self.calibration else {})
+            | _prefixed("novelty/", self.novelty._asdict() if self.novelty else {})
+            | {"trained_on": self.trained_on}
+        )
 
     @cached_property
     def label(self) -> str:
@@ -82,7 +117,14 @@ class Model:
         features = self.extractor.compute(curves)
         if not self._all_columns:
             features = features.take(self._columns, axis=1)
-        return Scores(self.trees.probabilities(features), np.full(curves.size, np.nan, np.float32), features)
+        margins, ages = self.trees.margins(features), ages_of(curves)
+        if self.calibration:
+            probabilities = self.calibration.apply(logits_of(margins, self.trees.link), ages)
+        else:
+            probabilities = self.trees.apply_link(margins)
+        if self.novelty:
+            return Scores(probabilities, self.novelty.score(features, probabilities, ages), features)
+        return Scores(probabilities, np.full(curves.size, np.nan, np.float32), features)
 
 
 def _positions(what: str, names: tuple[str, ...], known: tuple[str, ...]) -> list[int]:
@@ -133,7 +175,20 @@ def load_model(model: str | Path) -> Model:
         arrays = dict(np.load(io.BytesIO((folder / ARRAYS).read_bytes())))
     except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
         raise InputError(f"{folder / ARRAYS} cannot be read: {error}") from None
-    return Model(manifest, Trees.from_arrays(_under("trees/", arrays)), _under("learnt/", arrays))
+    calibration, novelty = _under("calibration/", arrays), _under("novelty/", arrays)
+    if any(
+        part and part.keys() != set(kind._fields)
+        for part, kind in ((calibration, Calibration), (novelty, Novelty))
+    ):
+        raise InputError(f"{folder / ARRAYS} is incomplete. Copy or train the model again.")
+    return Model(
+        manifest,
+        Trees.from_arrays(_under("trees/", arrays)),
+        _under("learnt/", arrays),
+        Calibration(**calibration) if calibration else None,
+        Novelty(**novelty) if novelty else None,
+        arrays.get("trained_on"),
+    )
 
 
 def save_model(model: Model, folder: Path) -> None:

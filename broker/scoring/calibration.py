@@ -1,0 +1,77 @@
+"""Makes probabilities mean what they say at every age of an object."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from broker.jit import inline, kernel
+from broker.photometry import DETECTION, Array, Curves
+
+# Days since the first detection. Between two of them, whatever depends on age changes evenly.
+AGE_KNOTS = np.array([0.0, 5.0, 15.0, 40.0, 100.0])
+_LEAST_VOTE = 1e-3  # a forest's probability of 0 is this, so that it has a logarithm
+
+
+class Calibration(NamedTuple):
+    """p = softmax(scale · logits + bias), with a scale and a row of biases for each age knot."""
+
+    scale: Array
+    bias: Array
+
+    def fits(self, n_classes: int) -> bool:
+        return self.scale.shape == AGE_KNOTS.shape and self.bias.shape == (len(AGE_KNOTS), n_classes)
+
+    def apply(self, logits: Array, ages: Array) -> Array:
+        """Changes `logits` into probabilities."""
+        _calibrate(logits, ages, self.scale, self.bias)
+        return logits
+
+
+def logits_of(margins: Array, link: str) -> Array:
+    """One logit for each class, whatever the link of the trees."""
+    if link == "identity":
+        return np.log(margins + np.float32(_LEAST_VOTE))
+    return margins * np.array([-0.5, 0.5], np.float32) if link == "logistic" else margins
+
+
+def ages_of(curves: Curves) -> Array:
+    """Each curve's age as a position among AGE_KNOTS: 1.5 is halfway from the second to the third."""
+    ages = np.zeros(curves.size, np.float32)
+    _find_ages(curves.offsets, curves.points, ages)
+    return ages
+
+
+@kernel
+def _find_ages(offsets: Array, points: Array, ages: Array) -> None:
+    for row in range(len(ages)):
+        for index in range(offsets[row], offsets[row + 1]):
+            if points[np.uintp(index)]["kind"] == DETECTION:
+                days = points[offsets[row + 1] - 1]["mjd"] - points[index]["mjd"]
+                for knot in range(1, len(AGE_KNOTS)):
+                    share = (days - AGE_KNOTS[knot - 1]) / (AGE_KNOTS[knot] - AGE_KNOTS[knot - 1])
+                    ages[row] += min(max(share, 0.0), 1.0)
+                break
+
+
+@inline
+def between_knots(age: float) -> tuple[int, float]:
+    """The knot before an age, and the weight of the one after."""
+    knot = min(int(age), len(AGE_KNOTS) - 2)
+    return knot, age - knot
+
+
+@kernel
+def _calibrate(logits: Array, ages: Array, scale: Array, bias: Array) -> None:
+    for row in range(len(logits)):
+        knot, later = between_knots(ages[row])
+        factor, top, total = (1 - later) * scale[knot] + later * scale[knot + 1], -math.inf, 0.0
+        for label in range(logits.shape[1]):
+            shift = (1 - later) * bias[knot, label] + later * bias[knot + 1, label]
+            logits[row, label] = factor * logits[row, label] + shift
+            top = max(top, logits[row, label])
+        for label in range(logits.shape[1]):
+            logits[row, label] = math.exp(np.float32(logits[row, label] - top))
+            total += logits[row, label]
+        for label in range(logits.shape[1]):
+            logits[row, label] /= total

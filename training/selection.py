@@ -1,0 +1,77 @@
+"""Which objects a recipe trains on, and which may judge a model."""
+
+import logging
+from hashlib import blake2b
+from pathlib import Path
+
+import numpy as np
+
+from broker.curves import model_view
+from broker.errors import InputError
+from broker.photometry import Array
+from broker.scoring.bundle import Model
+from broker.settings import parse_settings
+from training.datasets import Labelled, load_plasticc, load_spcc, load_table, load_ztf
+from training.recipe import Recipe
+from training.splits import paper_split
+
+log = logging.getLogger(__name__)
+
+_DEMO_ONE_IN = {"Ia": 50, "II": 50, "TDE": 70, "M-dwarf": 100, "EB": 100, "AGN": 70, "RRL": 70, "Mira": 15}
+_DEMO_USUALLY_ONE_IN = 35
+
+
+def load_for_recipe(recipe: Recipe, path: Path, metadata: Path | None = None) -> Labelled:
+    """All the objects of the recipe's classes, those that it leaves out included."""
+    if recipe.data == "table" or metadata:
+        labelled = load_table(path, recipe.find_survey(), metadata, recipe.label_column)
+    else:
+        labelled = {"spcc": load_spcc, "plasticc": load_plasticc, "ztf": load_ztf}[recipe.data](path)
+    return labelled.regroup(recipe.classes) if recipe.classes else labelled
+
+
+def training_part(recipe: Recipe, labelled: Labelled) -> Labelled:
+    left_out = np.isin(labelled.object_ids.astype(str), recipe.leave_out_ids)
+    if recipe.leave_out == "paper-test":
+        left_out[paper_split(labelled.labels)[2]] = True
+    elif recipe.leave_out == "demo":
+        left_out |= in_demo(labelled)
+    return labelled.take(np.flatnonzero(~left_out))
+
+
+def in_demo(labelled: Labelled) -> Array:
+    """The objects of the demo: about 2% of PLAsTiCC's training set, each chosen by its id and class alone."""
+    one_in = np.array([_DEMO_ONE_IN.get(name, _DEMO_USUALLY_ONE_IN) for name in labelled.classes], np.uint64)
+    hashes = np.array([_hash(b"demo " + object_id) for object_id in labelled.object_ids], np.uint64)
+    return np.asarray(hashes % one_in[labelled.labels] == 0)
+
+
+def _hash(text: bytes) -> int:
+    return int.from_bytes(blake2b(text, digest_size=8).digest())
+
+
+def fingerprints(labelled: Labelled) -> Array:
+    """Of each object's id and first day, since two data sets may both number their objects from 1."""
+    days = labelled.curves.points["mjd"][labelled.curves.offsets[:-1]].astype(int)
+    return np.array(
+        [_hash(b"%s %d" % pair) for pair in zip(labelled.object_ids, days, strict=True)], np.uint64
+    )
+
+
+def load_for_model(model: Model, path: Path, metadata: Path | None = None) -> Labelled:
+    """The objects of the model's classes that it was not trained on, as it would see them."""
+    recipe = parse_settings({"name": "model", "survey": "lsst"} | model.manifest.recipe, Recipe)
+    labelled = load_for_recipe(recipe, path, metadata).regroup(model.classes)
+    unseen = np.flatnonzero(~np.isin(fingerprints(labelled), model.trained_on))
+    if len(unseen) == 0:
+        raise InputError(
+            f"{path} has no object of the classes of {model.manifest.name} that it was not trained on"
+        )
+    if len(unseen) < labelled.size:
+        log.info(
+            "Left out %d objects that the model was trained on; %d remain.",
+            labelled.size - len(unseen),
+            len(unseen),
+        )
+    labelled = labelled.take(unseen)
+    return labelled._replace(curves=model_view(labelled.curves, model.selection))
