@@ -1,6 +1,7 @@
 """What the formats share: their description, and the checks on what they make of the reader's rows."""
 
 from collections.abc import Callable
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +21,22 @@ _MAX_REDSHIFT = 20.0
 _VERSIONS = 1 << 30
 
 
+class Flaw(IntEnum):
+    """What makes a dead letter of an alert that is sound Avro. In a draft it takes the place of a Reason."""
+
+    NO_TRIGGER = 128
+    BAD_OBJECT_ID = 129
+    OTHER_SURVEY = 130
+    NO_TIME = 131
+
+
+FIRST_FLAW = int(min(Flaw))
+
+
 class Draft(NamedTuple):
     """What a format fills in: a head, a context and an id for each alert row, a point for each point row.
 
-    Heads and ids start as zeros. A format sets the reason UNREADABLE for an alert that it cannot use.
+    Heads and ids start as zeros.
     """
 
     heads: Array
@@ -75,15 +88,14 @@ def set_context(
 
 
 @inline
-def copy_id(text: int, ids: Array, alert: int) -> Reason:
+def copy_id(text: int, ids: Array, alert: int) -> int:
+    """Returns the reason or flaw that the id gives the alert."""
     start, stop = text_span(text)
-    if stop - start > MAX_ID_BYTES:
-        return Reason.UNREADABLE
     for index in range(stop - start):
+        if index == MAX_ID_BYTES or load_byte(start + index) == 0:
+            return Flaw.BAD_OBJECT_ID.value
         ids[alert, index] = load_byte(start + index)
-        if ids[alert, index] == 0:
-            return Reason.UNREADABLE
-    return Reason.NONE if stop > start else Reason.NO_OBJECT_ID
+    return Reason.NONE.value if stop > start else Reason.NO_OBJECT_ID.value
 
 
 @inline
@@ -95,16 +107,16 @@ def set_alert_ids(head: Any, alert_id: int, source_id: int, trigger: Any) -> Non
 
 
 @kernel
-def settle(stops: Array, draft: Draft, offsets: Array) -> tuple[int, int, int]:
+def finish(stops: Array, draft: Draft, offsets: Array) -> tuple[int, int, int]:
     """Close up the valid points, and date an alert that has no valid time by its newest point.
 
     `stops` has the index after each alert's last point. Returns the number of points kept, the length
-    of the longest id and the number of unreadable alerts.
+    of the longest id and the number of flawed alerts.
     """
     heads, ids, points = draft.heads, draft.ids, draft.points
-    kept = start = longest = unreadable = offsets[0] = 0
+    kept = start = longest = flawed = offsets[0] = 0
     for alert in range(len(heads)):
-        newest = np.nan
+        head, newest = heads[alert], np.nan
         for index in range(start, stops[alert]):
             point = points[index]
             measured = abs(point.flux) < np.inf and 0 < point.flux_err < np.inf
@@ -114,9 +126,11 @@ def settle(stops: Array, draft: Draft, offsets: Array) -> tuple[int, int, int]:
                 kept += 1
         start = stops[alert]
         offsets[alert + 1] = kept
-        if not EARLIEST_MJD <= heads[alert].mjd <= LATEST_MJD:
-            heads[alert].mjd = newest
+        if not EARLIEST_MJD <= head.mjd <= LATEST_MJD:
+            head.mjd = newest
+            if np.isnan(newest) and head.reason == Reason.NONE:
+                head.reason = Flaw.NO_TIME
         while longest < MAX_ID_BYTES and ids[alert, longest] != 0:
             longest += 1
-        unreadable += heads[alert].reason == Reason.UNREADABLE
-    return kept, longest, unreadable
+        flawed += head.reason >= FIRST_FLAW
+    return kept, longest, flawed

@@ -10,10 +10,10 @@ import numpy as np
 from broker.alerts import native, rubin, ztf
 from broker.alerts.avro.binary import bytes_between, text_span
 from broker.alerts.avro.reader import Reader, Rows
-from broker.alerts.convert import Draft, Rules, any_case, settle
+from broker.alerts.convert import FIRST_FLAW, Draft, Flaw, Rules, any_case, finish
 from broker.alerts.cuts import Cuts, cuts_row
 from broker.alerts.schemas import Schemas
-from broker.batch import HEAD, MAX_ID_BYTES, Alerts, Decoded, Reason, Unreadable, concatenate_alerts
+from broker.batch import HEAD, MAX_ID_BYTES, Alerts, Decoded, Unreadable, concatenate_alerts
 from broker.errors import InputError, unknown
 from broker.photometry import CONTEXT, POINT, Curves
 from broker.surveys import Survey
@@ -23,6 +23,12 @@ FORMATS = {
     "ztf": ztf.FORMAT,
     "rubin": rubin.FORMAT,
     "elasticc": rubin.ELASTICC_FORMAT,
+}
+
+_CAUSES: dict[int, str] = {
+    Flaw.NO_TRIGGER: "the alert has no triggering source",
+    Flaw.BAD_OBJECT_ID: f"the object id is not UTF-8 text of at most {MAX_ID_BYTES} bytes",
+    Flaw.NO_TIME: "the alert has no valid time and no valid point",
 }
 
 
@@ -87,31 +93,27 @@ class Decoder:
         self._format.convert(rows.alerts, rows.points, self._rules, draft)
         draft.heads["message"] = rows.alerts["message"]
         offsets = np.empty(size + 1, np.int64)
-        n_points, id_width, n_unreadable = settle(rows.alerts["points_stop"].copy(), draft, offsets)
+        n_points, id_width, n_flawed = finish(rows.alerts["points_stop"].copy(), draft, offsets)
         id_width = max(id_width, 1)
         ids = draft.ids[:, :id_width].copy().view(f"S{id_width}").reshape(size)
         alerts = Alerts(ids, draft.heads, Curves(offsets, draft.points[:n_points], draft.context))
-        if n_unreadable or not ids.tobytes().isascii():
-            alerts = self._without_unreadable(alerts, rows)
+        if n_flawed or not ids.tobytes().isascii():
+            alerts = self._without_flawed(alerts, rows)
         return alerts, len(rows.points) - n_points
 
-    def _without_unreadable(self, alerts: Alerts, rows: Rows) -> Alerts:
-        unreadable = alerts.heads["reason"] == Reason.UNREADABLE
-        unreadable |= [not _is_utf8(object_id) for object_id in alerts.object_ids.tolist()]
-        for row in rows.alerts[unreadable]:
-            rows.causes.setdefault(int(row["message"]), self._cause(row))
-        return alerts.take(np.flatnonzero(~unreadable))
+    def _without_flawed(self, alerts: Alerts, rows: Rows) -> Alerts:
+        reasons = alerts.heads["reason"]
+        reasons[[not _is_utf8(object_id) for object_id in alerts.object_ids.tolist()]] = Flaw.BAD_OBJECT_ID
+        for index in np.flatnonzero(reasons >= FIRST_FLAW):
+            row = rows.alerts[index]
+            rows.causes.setdefault(int(row["message"]), self._cause(reasons[index], row))
+        return alerts.take(np.flatnonzero(reasons < FIRST_FLAW))
 
-    def _cause(self, row: Any) -> str:
-        if self._format is native.FORMAT:
-            name = _text(row["survey"]).decode(errors="replace")
-            if name not in (self._survey.name, self._survey.name.upper(), self._survey.name.lower()):
-                return f"an alert of the survey {name[:40]!r}, but the model is for {self._survey.name!r}"
-        if self._format.convert is not rubin.convert:
-            object_id = _text(row["object_id"])
-            if len(object_id) > MAX_ID_BYTES or b"\0" in object_id or not _is_utf8(object_id):
-                return f"the object id is not text of at most {MAX_ID_BYTES} bytes"
-        return "the alert has no triggering source"
+    def _cause(self, flaw: int, row: Any) -> str:
+        if flaw != Flaw.OTHER_SURVEY:
+            return _CAUSES[flaw]
+        name = bytes_between(*text_span(row["survey"]))[:MAX_ID_BYTES].decode(errors="replace")
+        return f"an alert of the survey {name!r}, but the model is for {self._survey.name!r}"
 
 
 def _as_bytes(payloads: Sequence[bytes | None]) -> Sequence[bytes]:
@@ -130,18 +132,13 @@ def _as_bytes(payloads: Sequence[bytes | None]) -> Sequence[bytes]:
 
 
 def _dead_letters(causes: dict[int, str], alerts: Alerts) -> list[Unreadable]:
-    read = np.bincount(alerts.heads["message"], minlength=max(causes) + 1)
+    saved = np.bincount(alerts.heads["message"], minlength=max(causes) + 1).tolist()
     return [
         Unreadable(
-            message,
-            f"{cause} (alerts of this message that were read: {read[message]})" if read[message] else cause,
+            message, cause + (f"; other alerts read from it: {saved[message]}" if saved[message] else "")
         )
         for message, cause in sorted(causes.items())
     ]
-
-
-def _text(cell: int) -> bytes:
-    return bytes_between(*text_span(cell))
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -13,8 +13,8 @@ from broker.alerts.avro.binary import MAX_LONG_BYTES, NOT_FOUND, look_up, vocabu
 from broker.alerts.avro.framing import SINGLE_OBJECT_MAGIC
 from broker.alerts.avro.layout import Layout, integer, number, text
 from broker.alerts.avro.memory import store_byte, store_double, store_float
-from broker.alerts.convert import NO_BAND, Draft, Format, Rules, any_case, copy_id, set_context
-from broker.batch import Alerts, Reason
+from broker.alerts.convert import NO_BAND, Draft, Flaw, Format, Rules, any_case, copy_id, set_context
+from broker.batch import Alerts
 from broker.jit import inline, kernel
 from broker.photometry import DETECTION, DETECTION_SNR, FORCED, KINDS, Array, Curves
 from broker.resources import SCHEMAS
@@ -73,8 +73,9 @@ def convert(alerts: Array, rows: Array, rules: Rules, draft: Draft) -> None:
         alert, head = alerts[index], draft.heads[index]
         head.alert_id = head.source_id = alert.alert_id
         head.mjd = alert.mjd
-        reason = copy_id(alert.object_id, draft.ids, index)
-        head.reason = Reason.UNREADABLE if look_up(rules.survey, alert.survey) == NOT_FOUND else reason
+        head.reason = copy_id(alert.object_id, draft.ids, index)
+        if look_up(rules.survey, alert.survey) == NOT_FOUND:
+            head.reason = Flaw.OTHER_SURVEY
         context = draft.context[index]
         set_context(context, alert.ra, alert.dec, alert.host_photoz, alert.host_photoz_err, alert.mwebv)
     for index in range(len(rows)):

@@ -19,7 +19,7 @@ from broker.alerts.avro.memory import address_of
 from broker.alerts.avro.reader import Reader
 from broker.alerts.decoder import FORMATS
 from broker.alerts.schemas import Schemas
-from broker.files.sources import Source, list_files, open_sources
+from broker.sources import Source, list_files, open_sources
 
 _CHUNK_BYTES = 1 << 20
 _MEMBERS_TRIED = 100  # of an archive, before it counts as one of something else

@@ -12,6 +12,7 @@ from broker.alerts.convert import (
     NO_BAND,
     TRIGGERING,
     Draft,
+    Flaw,
     Format,
     Rules,
     rank_of,
@@ -94,13 +95,13 @@ def convert(alerts: Array, rows: Array, rules: Rules, draft: Draft) -> None:
         set_context(draft.context[index], alert.ra, alert.dec, photoz, alert.photoz_err, alert.mwebv)
         object_id = alert.trigger_object_id or alert.object_id
         _write_decimal(object_id, draft.ids, index)
-        reason = Reason.UNREADABLE
-        if trigger != NOT_FOUND:
-            set_alert_ids(head, alert.alert_id, rows[trigger].source_id, points[trigger])
-            reason = _failed_cut(alert, rows[trigger], first_mjd, cuts)
-            if object_id == 0 and reason != Reason.ASTEROID:
-                reason = Reason.NO_OBJECT_ID
-        head.reason = reason
+        if trigger == NOT_FOUND:
+            head.reason = Flaw.NO_TRIGGER
+            continue
+        set_alert_ids(head, alert.alert_id, rows[trigger].source_id, points[trigger])
+        head.reason = _failed_cut(alert, rows[trigger], first_mjd, cuts)
+        if object_id == 0 and head.reason != Reason.ASTEROID:
+            head.reason = Reason.NO_OBJECT_ID
 
 
 @inline

@@ -39,7 +39,7 @@ class Schemas:
             if key != native.prefix():
                 raise UnreadableError(f"the schema fingerprint {key[2:].hex()} is not that of a native alert")
             return native.schema()
-        if framing is Framing.CONFLUENT:
+        if framing is Framing.CONFLUENT and (self._source or self._format == "rubin"):
             schema_id = int.from_bytes(key.removeprefix(CONFLUENT_MAGIC), "big")
             if self._source is None:
                 raise UnreadableError(
@@ -49,7 +49,7 @@ class Schemas:
             return self._source.by_id(schema_id)
         if self._format == "elasticc" and isinstance(self._source, Folder):
             return self._source.by_name(_ELASTICC_FILE)  # its stream sent records with no framing
-        raise UnreadableError("not an Avro container, nor a message that starts with a schema id")
+        raise UnreadableError("not Avro: it starts with no container header and names no known schema")
 
 
 class Folder(AbstractSchemaRepository):

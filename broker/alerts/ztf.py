@@ -13,6 +13,7 @@ from broker.alerts.convert import (
     NO_BAND,
     TRIGGERING,
     Draft,
+    Flaw,
     Format,
     Rules,
     copy_id,
@@ -27,7 +28,7 @@ from broker.surveys import ZTF
 
 _CUT_FIELDS = (
     *("rb", "drb", "nbad", "ssdistnr", "ndethist", "jdstarthist"),
-    *("sgscore1", "distpsnr1", "srmag1", "distnr", "neargaiabright", "maggaiabright"),
+    *("sgscore1", "distpsnr1", "srmag1", "distnr"),
 )
 _PHOTOMETRY = ("jd", "magpsf", "sigmapsf", "diffmaglim", "forcediffimflux", "forcediffimfluxunc", "magzpsci")
 
@@ -64,8 +65,10 @@ _SIGNS = vocabulary({"t": _POSITIVE, "f": _NEGATIVE, "1": _POSITIVE, "0": _NEGAT
 _SOUND_STATUSES = vocabulary({"0": 0, "57": 0})
 _NO_IDS = vocabulary({"0": 0, "null": 0})
 
-_COUNTERPART_ARCSEC = 1.5
-_MANY_DETECTIONS = 10
+_SAME_SOURCE_ARCSEC = 1.0
+_NO_STAR_SCORE = 0.5
+_SATURATED_MAG = 16.0
+_EARLIER_ON_SOURCE, _EARLIER_ALONE = 3, 10
 
 
 @kernel
@@ -82,16 +85,15 @@ def convert(alerts: Array, rows: Array, rules: Rules, draft: Draft) -> None:
         start = alert.points_stop
 
         set_context(draft.context[index], alert.ra, alert.dec, np.nan, np.nan, np.nan)
-        reason = copy_id(alert.object_id, draft.ids, index)
+        head.reason = copy_id(alert.object_id, draft.ids, index)
         if trigger == NOT_FOUND:
-            reason = Reason.UNREADABLE
-        else:
-            set_alert_ids(head, alert.candid, rows[trigger].candid, points[trigger])
-            if look_up(_NO_IDS, alert.object_id) != NOT_FOUND:
-                reason = Reason.NO_OBJECT_ID
-            elif reason == Reason.NONE:
-                reason = _failed_cut(alert, rows[trigger], detections, cuts)
-        head.reason = reason
+            head.reason = Flaw.NO_TRIGGER
+            continue
+        set_alert_ids(head, alert.candid, rows[trigger].candid, points[trigger])
+        if look_up(_NO_IDS, alert.object_id) != NOT_FOUND:
+            head.reason = Reason.NO_OBJECT_ID
+        elif head.reason == Reason.NONE:
+            head.reason = _failed_cut(alert, rows[trigger], detections, cuts)
 
 
 @inline
@@ -136,16 +138,31 @@ def _failed_cut(alert: Any, trigger: Any, detections: int, cuts: Any) -> Reason:
         return Reason.BAD_PIXELS
     if cuts.negative and look_up(_SIGNS, trigger.isdiffpos) == _NEGATIVE:
         return Reason.NEGATIVE
-    if cuts.star and alert.sgscore1 > cuts.star_score and 0 <= alert.distpsnr1 < cuts.star_arcsec:
+    if cuts.star and _is_on_star(alert, cuts):
         return Reason.STAR
-    if cuts.variable and alert.jdstarthist > 0 and trigger.jd - alert.jdstarthist > cuts.variable_days:
-        # `jdstarthist` goes down to 3 sigma, so one old entry may be noise. Ask for a second sign.
-        has_counterpart = (
-            0 <= alert.distnr < _COUNTERPART_ARCSEC or 0 <= alert.distpsnr1 < _COUNTERPART_ARCSEC
-        )
-        if has_counterpart or alert.ndethist - detections >= _MANY_DETECTIONS:
-            return Reason.VARIABLE
+    if cuts.variable and _is_old(alert, trigger.jd, detections, cuts):
+        return Reason.VARIABLE
     return Reason.NONE
+
+
+@inline
+def _is_on_star(alert: Any, cuts: Any) -> bool:
+    """By the nearest Pan-STARRS source. Bright stars saturate there, and so often have no score."""
+    is_star = alert.sgscore1 > cuts.star_score
+    is_bright = alert.sgscore1 == _NO_STAR_SCORE and 0 < alert.srmag1 < _SATURATED_MAG
+    on_it = alert.distpsnr1 < _SAME_SOURCE_ARCSEC
+    return bool(0 <= alert.distpsnr1 < cuts.star_arcsec and (is_star or (is_bright and on_it)))
+
+
+@inline
+def _is_old(alert: Any, jd: float, detections: int, cuts: Any) -> bool:
+    """ZTF's count goes down to 3 sigma, so an old first date alone may be noise before a supernova.
+
+    It takes several detections from before the packet's own; fewer, on a catalogued source.
+    """
+    on_source = 0 <= alert.distnr < _SAME_SOURCE_ARCSEC or 0 <= alert.distpsnr1 < _SAME_SOURCE_ARCSEC
+    enough = alert.ndethist - detections >= (_EARLIER_ON_SOURCE if on_source else _EARLIER_ALONE)
+    return bool(enough and 0 < alert.jdstarthist < jd - cuts.variable_days)
 
 
 FORMAT = Format(LAYOUT, ZTF, convert)

@@ -5,10 +5,8 @@ that is garbled or does not fit returns `end + 1`, and so does every read from t
 """
 
 import ctypes
-import io
 from collections.abc import Mapping
 
-import fastavro
 import numpy as np
 
 from broker.alerts.avro.memory import load_byte, store_byte
@@ -95,17 +93,24 @@ def write_word(at: int, words: Array, word: int) -> int:
 
 def vocabulary(meanings: Mapping[str, int]) -> Array:
     """Words and the numbers that they stand for, in the form that kernels search."""
-    encodings = [encoded("string", word) for word in meanings]
+    encodings = [encode_bytes(word.encode()) for word in meanings]
     words = np.zeros((len(meanings), _ENCODING + max(map(len, encodings))), np.int64)
     for row, meaning, encoding in zip(words, meanings.values(), encodings, strict=True):
         row[: _ENCODING + len(encoding)] = meaning, len(encoding), *encoding
     return words
 
 
-def encoded(avro_type: str, value: object) -> bytes:
-    buffer = io.BytesIO()
-    fastavro.schemaless_writer(buffer, avro_type, value)
-    return buffer.getvalue()
+def encode_long(value: int) -> bytes:
+    """For a value that is not negative."""
+    bits, encoding = value << 1, bytearray()
+    while bits >= 0x80:
+        encoding.append(bits & 0x7F | 0x80)
+        bits >>= 7
+    return bytes((*encoding, bits))
+
+
+def encode_bytes(data: bytes) -> bytes:
+    return encode_long(len(data)) + data
 
 
 def bytes_between(start: int, stop: int) -> bytes:

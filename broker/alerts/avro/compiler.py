@@ -85,10 +85,12 @@ def compile_schema(schema: bytes, layout: Layout) -> Array:
     named: dict[str, Any] = {}
     try:
         parsed = fastavro.parse_schema(parse_json(schema), named)
-    except Exception as error:  # on arbitrary JSON, fastavro raises errors of many types
+        compiler = _Compiler(layout, named)
+        steps = compiler.program(parsed)
+    except UnreadableError:
+        raise
+    except Exception as error:  # arbitrary JSON makes fastavro raise errors of many types, or slips past it
         raise UnreadableError(f"the schema is not valid Avro: {str(error)[:100]!r}") from None
-    compiler = _Compiler(layout, named)
-    steps = compiler.program(parsed)
     missing = [field for field in layout.required if field not in compiler.found]
     if missing:
         raise UnreadableError(f"not {layout.title}: its schema has no field {missing[0]}")

@@ -1,11 +1,12 @@
 """The blocks of an Avro container, for what kernels leave to Python: codecs, and files of any size."""
 
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cramjam
+from isal import isal_zlib as zlib
 
+from broker.alerts.avro.binary import encode_bytes, encode_long
 from broker.alerts.avro.faults import CAUSES, MAX_MESSAGE_BYTES, Fault, UnreadableError
 from broker.alerts.avro.framing import CONTAINER_MAGIC, SYNC_BYTES, Codec
 
@@ -24,19 +25,6 @@ def plain_header(schema: bytes, sync: bytes) -> bytes:
     """The start of a container whose blocks are not compressed."""
     entries = (b"avro.codec", b"null", b"avro.schema", schema)
     return b"".join((CONTAINER_MAGIC, encode_long(2), *map(encode_bytes, entries), encode_long(0), sync))
-
-
-def encode_long(value: int) -> bytes:
-    """For a value that is not negative."""
-    bits, encoding = value << 1, bytearray()
-    while bits >= 0x80:
-        encoding.append(bits & 0x7F | 0x80)
-        bits >>= 7
-    return bytes((*encoding, bits))
-
-
-def encode_bytes(data: bytes) -> bytes:
-    return encode_long(len(data)) + data
 
 
 def split_blocks(chunks: Iterable[bytes], sync: bytes) -> Iterator[Block | bytes]:

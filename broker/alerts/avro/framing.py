@@ -37,9 +37,9 @@ class Codec(IntEnum):
 
 # The key is what names the schema: its text, or the bytes before the record. All places are addresses.
 # A container's sync marker ends at `body`. `program` is 0 until the schema is known.
-FRAME = np.dtype(
-    [(name, "i8") for name in ("framing", "codec", "key", "key_end", "body", "end", "program", "fault")]
-)
+# `lost` counts the records of faulty blocks.
+_FRAME_FIELDS = ("framing", "codec", "key", "key_end", "body", "end", "program", "fault", "lost")
+FRAME = np.dtype([(name, "i8") for name in _FRAME_FIELDS])
 KNOWN = np.dtype([(name, "i8") for name in ("framing", "key", "key_size", "program")])
 
 _SCHEMA, _CODEC = range(2)

@@ -74,11 +74,13 @@ def _read_message(frame: Any, message: int, alerts: Any, points: Any, stack: Arr
             start, stop = read_span(at, end)
             at = stop + SYNC_BYTES
             if at > end or not same_bytes(stop, frame.body - SYNC_BYTES, SYNC_BYTES):
+                frame.lost += count
                 return Fault.BAD_BLOCK
         marks = alerts.used, points.used
         block_fault = _read_block(frame.program, start, stop, count, message, alerts, points, stack)
         if block_fault != Fault.NONE:
             alerts.used, points.used = marks
+            frame.lost += count
             fault = block_fault
         if not is_container:
             break

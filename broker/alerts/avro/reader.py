@@ -11,6 +11,7 @@ from broker.alerts.avro.container import decompress, split_blocks
 from broker.alerts.avro.faults import (
     CAUSES,
     MAX_CACHED_SCHEMAS,
+    MAX_MESSAGE_ALERTS,
     MAX_MESSAGE_BYTES,
     MAX_SCHEMA_BYTES,
     Fault,
@@ -162,8 +163,11 @@ class _Batch:
         return body
 
     def causes(self, first: int, stop: int) -> dict[int, str]:
-        faults = self.frames["fault"][first:stop]
-        causes = {first + index: CAUSES[faults[index]] for index in np.flatnonzero(faults).tolist()}
-        return causes | {
-            message: cause for message, cause in self.refusals.items() if first <= message < stop
-        }
+        causes = {}
+        for message, (fault, lost) in enumerate(self.frames[["fault", "lost"]][first:stop].tolist(), first):
+            if message in self.refusals:
+                causes[message] = self.refusals.pop(message)
+            elif fault:
+                several = 1 < lost <= MAX_MESSAGE_ALERTS
+                causes[message] = CAUSES[fault] + (f", in blocks that claim {lost} alerts" if several else "")
+        return causes
