@@ -15,19 +15,19 @@ import numpy as np
 import polars as pl
 
 from broker.alerts import Cuts, Decoder
-from broker.alerts.packets import packet_format, read_packets
+from broker.alerts.packets import is_packet_name, packet_format, read_packets
 from broker.batch import Decoded, Reason, Records
 from broker.curves import CurveStore, Limits, Selection, model_view
 from broker.errors import InputError
 from broker.features.base import Extractor
 from broker.files import LightCurves, Progress, stream_light_curves, table_light_curves
-from broker.files.sources import list_files
 from broker.files.tables import like
 from broker.photometry import concatenate_curves
 from broker.pipeline import Pipeline
 from broker.records import record_table
 from broker.scoring.bundle import Model
 from broker.scoring.explain import explain as explain_scores
+from broker.sources import list_files
 from broker.surveys import Survey
 
 log = logging.getLogger(__name__)
@@ -112,17 +112,22 @@ def sort_inputs(paths: Iterable[str | Path]) -> Inputs:
     """Tell alert packets from light curves. In a folder that has packets, other files are left out."""
     given = list(map(Path, paths))
     files = list_files(given)
-    formats = {file: found for file in files if file.is_file() and (found := packet_format(file))}
+    # A pipe can be read only once, and a folder of SNANA text has too many files to open twice.
+    possible = (file for file, named in files.items() if (named or file.suffix != ".DAT") and file.is_file())
+    formats = {file: found for file in possible if (found := packet_format(file))}
     if not formats:
         return Inputs(None, given)
     first, first_format = next(iter(formats.items()))
     for file, named in files.items():
+        # A packet that is too damaged to show its format is still accounted for.
+        if file not in formats and is_packet_name(file):
+            formats[file] = first_format
         if formats.get(file, None if named else first_format) != first_format:
             other = f"{formats[file]} alerts" if file in formats else "no alerts"
             raise InputError(
                 f"{first} holds {first_format} alerts and {file} {other}. Give one kind at a time."
             )
-    return Inputs(first_format, list(formats))
+    return Inputs(first_format, [file for file in files if file in formats])
 
 
 def classify_curves(

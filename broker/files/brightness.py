@@ -15,6 +15,9 @@ _NJY_PER = {"njy": 1.0, "ujy": 1e3, "mjy": 1e6, "jy": 1e9, "nanomaggy": 3630.78,
 _PREFIXES = {"nano": "n", "micro": "u", "milli": "m", "µ": "u", "μ": "u", "jansky": "jy"}
 _COUNTS = ("", "adu", "dn", "ct", "count", "counts", "fluxcal")
 _AB_MAGNITUDES = ("", "mag", "mags", "ab", "abmag", "magab")
+_UNIT_IN_TEXT = re.compile(
+    r"\b(?:zp|zero.?point)[ :=]+(?:of |is )?(\d\d(?:\.\d+)?)|\b[nuµμm]?jy\b|\w*jansky", re.I
+)
 _FLUX_SENTINELS = (-99.0, -999.0, -9999.0, -99999.0)
 _SIGNS = {"t": 1, "true": 1, "1": 1, "f": -1, "false": -1, "0": -1, "-1": -1}
 # A magnitude, zero point or error outside (0, _FAINTEST) is a sentinel, such as -9, 0 or 99.
@@ -122,6 +125,11 @@ def _check_default_zero_point(sheet: Sheet, flux: Array, error: Array) -> None:
     advice = "Add a `zp` column, or give the zero point (--zero-point)"
     if alias != "flux" or plain(sheet.unit("flux")) not in ("", "fluxcal"):
         raise sheet.error(f"{name!r} is in counts, with no zero point. {advice}")
+    for title in sheet.titles:
+        if (match := _UNIT_IN_TEXT.search(title)) and float(match[1] or 0) != SNANA_ZERO_POINT:
+            raise sheet.error(
+                f"a line above its header says {match[0]!r}, but {name!r} has no unit. {advice}"
+            )
     if "mag" in sheet.roles:
         bright = flux > DETECTION_SNR * error
         implied = _magnitudes(sheet, "mag")[bright] + 2.5 * np.log10(flux[bright])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from broker.surveys import Survey
@@ -53,6 +54,7 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
+@lru_cache(1024)
 def _parse(name: str) -> Column:
     # Fink marks the fields of a ZTF or Rubin packet with `i:` or `r:`.
     bare = re.sub(r"^[ir]:", "", name.strip())

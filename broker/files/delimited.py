@@ -1,96 +1,41 @@
-"""CSV, ECSV and other text tables, a block at a time."""
+"""The rows of CSV, ECSV and other text tables, a block at a time."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import polars as pl
-import yaml
 
 from broker.errors import InputError
 from broker.files.blanks import tabbed
-from broker.files.columns import candidates
+from broker.files.header import BLANKS, Header, has_decimal_commas
 from broker.files.sheet import Sheet
-from broker.files.sources import Source
+from broker.sources import Source
 
 BLOCK_BYTES = 8 << 20
-_BLANKS = " "
-_SEPARATORS = (",", ";", "\t", "|", _BLANKS)
-_HEADER_WITHIN_LINES = 1000
-# A comma in a number that cannot be setting off thousands.
-_DECIMAL_COMMA = re.compile(rb'(?:^|[;\t|" ])-?(?:(?:0|\d{4,}),\d+|\d+,(?:\d\d?|\d{4,}))(?:[;\t|"\r\neE ]|$)')
-
-
-class Header(NamedTuple):
-    names: list[str]
-    separator: str
-    lines: int  # up to and including it
-    size: int  # of those lines
-    has_data: bool = False  # a row of numbers follows
-
-
-def find_header(head: bytes) -> Header | None:
-    """The line, and the separator, that gives the most known column names. Titles may come before it."""
-    best, best_score, size = None, (0, False), 0
-    for number, raw in enumerate(head.splitlines(keepends=True)[:_HEADER_WITHIN_LINES], 1):
-        size += len(raw)
-        line = raw.decode("utf-8-sig", "replace").strip("\r\n")
-        commented = line.startswith("#")
-        for separator in _SEPARATORS:
-            if separator in line:
-                names = _split(line.lstrip("# "), separator)
-                if separator == _BLANKS and any(re.search("[,;|]", name) for name in names):
-                    continue
-                if best and not commented and separator == best.separator and _is_data(names, best):
-                    return best._replace(has_data=True)
-                # Of a comment that lists the columns and a header, the header wins.
-                score = (len(candidates(names)), not commented)
-                if (
-                    score[0]
-                    and score >= best_score
-                    and not (best and best.lines == number and score == best_score)
-                ):
-                    best, best_score = Header(names, separator, number, size), score
-    return best
-
-
-def _is_data(cells: list[str], header: Header) -> bool:
-    numbers = sum(bool(re.fullmatch(r"\s*[-+]?\d[\d.,eE+-]*\s*", cell)) for cell in cells)
-    return len(cells) == len(header.names) and 2 * numbers >= len(cells) and len(candidates(header.names)) > 1
-
-
-def _split(line: str, separator: str) -> list[str]:
-    if separator == _BLANKS:
-        line = line.replace("\t", " ").strip()
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+_END_MARK = "\x1e"
+_LINES_IN_A_CELL = 100
 
 
 def read_delimited(source: Source, header: Header) -> Iterator[Sheet]:
     """At least one sheet, of text cells."""
-    units = _ecsv_units(source, header)
-    body = source.head[header.size :]
-    decimal_comma = bool(_DECIMAL_COMMA.search(body)) and (header.separator != "," or b'"' in body)
-    decimal_comma = decimal_comma and not re.search(rb"\d{5}\.\d", body) and _commas_are_decimal(body, header)
-    # Unnamed and repeated names get a suffix that leaves their role as it is.
+    first_rows = source.head[header.size :]
+    decimal_comma = has_decimal_commas(first_rows, header.separator)
+    # A repeated name gets a suffix that leaves its role as it is.
     names = [name + " " * header.names[:index].count(name) for index, name in enumerate(header.names)]
+    titles = source.head[: header.size].decode(errors="replace").splitlines()[:-1]
     lines_before = header.lines
-    for block in _blocks(source, body):
-        locate = partial(_locate, source.name, block, header, lines_before)
-        frame = _parse(source.name, block, header, lines_before)
+    for text in _whole_rows(source, first_rows):
+        block = _Block(source.name, text, header, lines_before)
+        frame = block.parse()
         frame.columns = names
-        yield Sheet(_without_headers(frame, header), source.name, locate, units, decimal_comma)
-        lines_before += block.count(b"\n")
+        yield Sheet(frame, source.name, block.locate, header.units, decimal_comma, titles)
+        lines_before += text.count(b"\n")
 
 
-def _commas_are_decimal(body: bytes, header: Header) -> bool:
-    return header.separator != "," or bool(re.search(rb'"-?\d+,\d+"', body))
-
-
-def _blocks(source: Source, rest: bytes) -> Iterator[bytes]:
-    """Whole lines. A block does not end inside a quoted cell."""
+def _whole_rows(source: Source, rest: bytes) -> Iterator[bytes]:
     old_mac = b"\n" not in source.head
     while True:
         more = source.stream.read(BLOCK_BYTES)
@@ -98,112 +43,122 @@ def _blocks(source: Source, rest: bytes) -> Iterator[bytes]:
         if len(more) < BLOCK_BYTES:
             yield text
             return
-        end = text.rfind(b"\n") + 1
-        if b'"' in text and text.count(b'"', 0, end) % 2:
-            end = _end_outside_quotes(text, end)
+        end = _end_of_rows(text)
         if not end:
             raise InputError(f"{source.name}: a line is longer than {BLOCK_BYTES >> 20} MB.")
         yield text[:end]
         rest = text[end:]
 
 
-def _end_outside_quotes(text: bytes, end: int) -> int:
-    """The end of the last line before which the quotes pair up, or `end` if a stray quote prevents that."""
-    cut = end
-    for _ in range(100):
-        cut = text.rfind(b"\n", 0, max(cut - 1, 0)) + 1
-        if cut and text.count(b'"', cut, end) % 2:
-            return cut
+def _end_of_rows(text: bytes) -> int:
+    """The end of the last line before which quotes pair up or, after a stray quote, of the last line."""
+    end = cut = text.rfind(b"\n") + 1
+    if b'"' in text and text.count(b'"', 0, end) % 2:
+        for _ in range(_LINES_IN_A_CELL):
+            cut = text.rfind(b"\n", 0, max(cut - 1, 0)) + 1
+            if cut and text.count(b'"', cut, end) % 2:
+                return cut
     return end
 
 
-def _parse(name: str, block: bytes, header: Header, lines_before: int) -> pl.DataFrame:
-    width = len(header.names)
-    text, separator = block, header.separator
-    if separator == _BLANKS:
-        text, _, widths = tabbed(block)
-        separator = "\t"
-        if (widths != width).any():
-            raise _misshapen(name, block, header, lines_before)
-    # The spare column takes the empty cell after a trailing separator.
-    schema = {str(index): pl.String for index in range(width + 1)}
-    try:
-        frame = pl.read_csv(
-            separator.join(schema).encode() + b"\n" + text,
-            separator=separator,
-            infer_schema=False,
-            comment_prefix="#",
-            encoding="utf8-lossy",
-        )
-    except pl.exceptions.PolarsError as error:
-        raise _misshapen(name, block, header, lines_before) from error
-    spare = frame[str(width)].drop_nulls()
-    if (spare.str.strip_chars() != "").any():
-        raise _misshapen(name, block, header, lines_before)
-    return frame.drop(str(width))
+@dataclass(frozen=True)
+class _Block:
+    name: str
+    text: bytes
+    header: Header
+    lines_before: int
 
+    def parse(self) -> pl.DataFrame:
+        """A row for each line but comments. One that is no data, such as a rule or a footer, is empty."""
+        width = len(self.header.names)
+        if self.header.separator == BLANKS:
+            text, _, widths = tabbed(self.text)
+            if ((widths != width) & (widths != 1)).any():
+                raise self._misshapen()
+            return self._without_decoration(self._read(text, "\t", width))
+        # One more column takes the empty cell after a trailing separator.
+        frame = self._read(self.text, self.header.separator, width + 1)
+        if (frame[:, width].drop_nulls().str.strip_chars() != "").any():
+            raise self._misshapen()
+        if frame[:, width - 1].has_nulls() and self._has_short_rows():
+            raise self._misshapen()
+        return self._without_decoration(frame[:, :width])
 
-def _without_headers(frame: pl.DataFrame, header: Header) -> pl.DataFrame:
-    """Empty the rows that repeat the header, as in files joined with `cat`."""
-    index = max(range(frame.width), key=lambda index: (bool(header.names[index]), index))
-    is_header = frame[:, index].eq_missing(header.names[index])
-    return frame.select(pl.when(~is_header).then(pl.all())) if is_header.any() else frame
+    def _read(self, text: bytes, separator: str, width: int) -> pl.DataFrame:
+        try:
+            return pl.read_csv(
+                separator.join(map(str, range(width))).encode() + b"\n" + text,
+                separator=separator,
+                infer_schema=False,
+                comment_prefix="#",
+                encoding="utf8-lossy",
+            )
+        except pl.exceptions.PolarsError as error:
+            raise self._misshapen() from error
 
+    def _has_short_rows(self) -> bool:
+        """A row that lacks a cell has the rest in the wrong columns. polars pads it, so mark its end."""
+        separator, width = self.header.separator, len(self.header.names)
+        marked = (self.text.replace(b"\r", b"") + b"\n").replace(b"\n", f"{separator}{_END_MARK}\n".encode())
+        frame = self._read(marked, separator, width + 2)[:, :width]
+        ends_early = pl.any_horizontal(False, *(cells == _END_MARK for cells in frame[:, 2:]))
+        has_number = pl.any_horizontal(pl.all().str.contains(r"^\s*-?[\d.]"))
+        return bool(frame.filter(ends_early).select(has_number.any()).item())
 
-def _rows(block: bytes, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """The line number and cells of each row that `_parse` gives. Slow: for error messages."""
-    number = 0
-    start = None
+    def _without_decoration(self, frame: pl.DataFrame) -> pl.DataFrame:
+        # Files joined with `cat` repeat the header.
+        decoration = frame[:, -1].eq_missing(self.header.names[-1])
+        if frame.width > 1 and frame[:, -1].has_nulls():
+            first = frame[:, 0]
+            alone = frame.select(pl.all_horizontal(pl.exclude(first.name).is_null())).to_series()
+            alone &= ~first.str.contains(r"^\s*\w[\w.+-]*\s*$")
+            for row in (alone & first.str.contains(r"\d{5}[.,]\d")).arg_true()[:1]:
+                cause = f"its cells are not separated by {self.header.separator!r}, as the header's are"
+                raise InputError(f"{self.locate(row)}: {cause}.")
+            decoration |= alone.fill_null(False)
+        return frame.select(pl.when(~decoration).then(pl.all())) if decoration.any() else frame
 
-    def lines() -> Iterator[str]:
-        nonlocal number, start
-        for line in io.StringIO(block.decode(errors="replace"), newline="\n"):
-            number += 1
-            if header.separator == _BLANKS:
-                line = re.sub(r"(^|\s)#.*", "", line).replace("\t", " ").strip()
-            if line and (start or not line.startswith("#")):
-                start = start or number
-                yield line
+    def locate(self, row: int) -> str:
+        """Slow, like `_rows`."""
+        for index, (line, _) in enumerate(self._rows()):
+            if index == row:
+                return f"{self.name}, line {line}"
+        return f"{self.name}, near line {self.lines_before + row + 1}"
 
-    try:
-        for cells in csv.reader(lines(), delimiter=header.separator, skipinitialspace=True, strict=True):
-            yield start or number, cells
-            start = None
-    except csv.Error:
-        yield start or number, [_BROKEN]
+    def _misshapen(self) -> InputError:
+        width = len(self.header.names)
+        for line, cells in self._rows():
+            if cells is None or (len(cells) <= width and any(cell.count('"') % 2 for cell in cells)):
+                return InputError(
+                    f"{self.name}, line {line}: a quotation mark is not closed, or is inside a cell."
+                )
+            spare = 0 if self.header.separator == BLANKS else 1
+            too_many = len(cells) > width + spare or any(cell.strip() for cell in cells[width:])
+            too_few = 1 < len(cells) < width and any(re.match(r"\s*-?[\d.]", cell) for cell in cells)
+            if too_many or too_few:
+                return InputError(
+                    f"{self.name}, line {line}: {len(cells)} cells, but the header has {width}."
+                )
+        return InputError(f"{self.name}: the lines after line {self.lines_before} are not rows of a table.")
 
+    def _rows(self) -> Iterator[tuple[int, list[str] | None]]:
+        """The line and cells of each row of `parse`, or None for broken quoting. For error messages alone."""
+        row_lines: list[int] = []
 
-_BROKEN = "\0broken"
+        def lines() -> Iterator[str]:
+            text = io.StringIO(self.text.decode(errors="replace"), newline="\n")
+            for number, line in enumerate(text, self.lines_before + 1):
+                if self.header.separator == BLANKS:
+                    line = re.sub(r"(^|\s)#.*", "", line).replace("\t", " ").strip()
+                if line and (row_lines or not line.startswith("#")):
+                    row_lines.append(number)
+                    yield line
 
-
-def _locate(name: str, block: bytes, header: Header, lines_before: int, row: int) -> str:
-    number = next((number for index, (number, _) in enumerate(_rows(block, header)) if index == row), row + 1)
-    return f"{name}, line {lines_before + number}"
-
-
-def _misshapen(name: str, block: bytes, header: Header, lines_before: int) -> InputError:
-    width = len(header.names)
-    for number, cells in _rows(block, header):
-        place = f"{name}, line {lines_before + number}"
-        if cells == [_BROKEN] or (len(cells) <= width and any(cell.count('"') % 2 for cell in cells)):
-            return InputError(f"{place}: a quotation mark is not closed, or stands inside a cell.")
-        too_many = len(cells) > width + 1 or any(cell.strip() for cell in cells[width:])
-        if too_many or (header.separator == _BLANKS and len(cells) != width):
-            return InputError(f"{place}: {len(cells)} cells, but the header names {width} columns.")
-    return InputError(f"{name}: the lines after line {lines_before} are not rows of a table.")
-
-
-def _ecsv_units(source: Source, header: Header) -> dict[str, str]:
-    if b"# %ECSV" not in source.head[:16]:
-        return {}
-    lines = source.head[: header.size].decode(errors="replace").splitlines()[1:]
-    try:
-        return described_units("\n".join(line[2:] for line in lines if line.startswith("# ")))
-    except (yaml.YAMLError, KeyError, TypeError) as error:
-        raise InputError(f"{source.name}: the ECSV header, which gives the units, is damaged.") from error
-
-
-def described_units(description: str) -> dict[str, str]:
-    """The units in astropy's YAML description of a table."""
-    columns = yaml.load(description, yaml.BaseLoader)["datatype"]
-    return {column["name"]: column.get("unit", "") for column in columns}
+        try:
+            for cells in csv.reader(
+                lines(), delimiter=self.header.separator, skipinitialspace=True, strict=True
+            ):
+                yield row_lines[0], cells
+                row_lines.clear()
+        except csv.Error:
+            yield row_lines[0], None

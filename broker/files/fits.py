@@ -1,8 +1,9 @@
 """FITS tables: SNANA's pairs of HEAD and PHOT files, and plain ones."""
 
-import io
+import shutil
 import warnings
 from collections.abc import Iterator
+from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ from broker.errors import InputError
 from broker.files.columns import candidates
 from broker.files.sheet import Sheet
 from broker.files.snana import CONTEXT_KEYS, Snana
-from broker.files.sources import Source, fits_pair
 from broker.files.tables import BLOCK_ROWS, as_frame, read_memory
-from broker.photometry import offsets_of
+from broker.photometry import Array, offsets_of
+from broker.sources import Source, fits_pair
 
 
 class _Table(NamedTuple):
@@ -33,7 +34,7 @@ class FitsReader:
     def add(self, source: Source) -> Iterator[Snana | Sheet]:
         table = _load(source)
         if table is None:
-            if source.named:
+            if source.named or "*" in fits_pair(source.name):
                 raise InputError(f"{source.name}: this FITS file holds no table.")
         elif not _is_head(table) and (
             "object_id" in candidates(table.columns.colnames) or "*" not in fits_pair(source.name)
@@ -56,17 +57,23 @@ def _is_head(table: _Table) -> bool:
 
 
 def _load(source: Source) -> _Table | None:
+    """The first table, mapped from an uncompressed copy, so that it need not fit in memory."""
     from astropy.io import fits
     from astropy.table import Table
 
-    try:
-        with warnings.catch_warnings(action="ignore"), fits.open(io.BytesIO(source.read())) as parts:
-            part = next((part for part in parts if isinstance(part, fits.BinTableHDU | fits.TableHDU)), None)
-            if part is None:
-                return None
-            return _Table(source.name, parts[0].header, Table.read(part, mask_invalid=False))
-    except (OSError, TypeError, ValueError, KeyError, fits.VerifyError) as error:
-        raise InputError(f"{source.name} is damaged or cut short: {error}") from error
+    with NamedTemporaryFile() as copy, warnings.catch_warnings(action="ignore"):
+        copy.write(source.head)
+        shutil.copyfileobj(source.stream, copy)
+        copy.flush()
+        try:
+            with fits.open(copy.name, character_as_bytes=True) as parts:
+                for part in parts:
+                    if isinstance(part, fits.BinTableHDU | fits.TableHDU):
+                        columns = Table.read(part, mask_invalid=False, strip_spaces=False)
+                        return _Table(source.name, parts[0].header, columns)
+        except (OSError, TypeError, ValueError, KeyError, fits.VerifyError) as error:
+            raise InputError(f"{source.name} is damaged or cut short: {error}") from error
+    return None
 
 
 def _join(head: _Table, phot: _Table, all_keys: bool) -> Iterator[Snana]:
@@ -79,13 +86,14 @@ def _join(head: _Table, phot: _Table, all_keys: bool) -> Iterator[Snana]:
     if outside.any() or counts.sum() > len(phot.columns):
         raise InputError(f"{head.name} points to rows that {phot.name} lacks. Are they of one run?")
     used = [name for name in head.columns.colnames if name in ("SNID", *CONTEXT_KEYS)]
-    heads = as_frame(head.columns[used], head.name)[0].with_columns(
-        pl.lit(head.keys.get(key) or None).cast(pl.String).alias(key) for key in ("SURVEY", "ZP_FLUXCAL")
-    )
+    heads = {name: head.columns[name] for name in used}
+    heads |= {
+        key: np.full(len(counts), head.keys.get(key) or None, object) for key in ("SURVEY", "ZP_FLUXCAL")
+    }
     facts = as_frame(head.columns, head.name)[0] if all_keys else pl.DataFrame()
     roles = candidates(phot.columns.colnames)
     measured = [column.name for role in ("mjd", "band", "flux", "flux_err") for column in roles.get(role, [])]
-    photometry = as_frame(phot.columns[measured or phot.columns.colnames], phot.name)[0]
+    photometry = {name: phot.columns[name] for name in measured or phot.columns.colnames}
     step = max(1, BLOCK_ROWS * len(counts) // max(counts.sum(), 1))
     for first in range(0, len(counts), step):
         part = slice(first, first + step)
@@ -99,5 +107,6 @@ def _join(head: _Table, phot: _Table, all_keys: bool) -> Iterator[Snana]:
         )
 
 
-def _numbered(frame: pl.DataFrame, name: str, rows: np.ndarray) -> Sheet:
-    return Sheet(frame[rows], name, lambda row: f"{name}, row {rows[row] + 1}")
+def _numbered(columns: dict[str, Any], name: str, rows: Array) -> Sheet:
+    frame, _ = as_frame({key: column[rows] for key, column in columns.items()}, name)
+    return Sheet(frame, name, lambda row: f"{name}, row {rows[row] + 1}")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from broker.errors import InputError
 from broker.files.brightness import read_brightness
 from broker.files.columns import ALIASES, NUMBERED_BANDS, band_index
 from broker.files.sheet import Sheet
@@ -52,25 +53,60 @@ def require(sheet: Sheet, *roles: str) -> None:
             raise sheet.error(f"no column {role}{others} among {found}. Light curves need {needed}")
 
 
-def read_observations(sheet: Sheet, survey: Survey, zero_point: float | None) -> Observations:
-    require(sheet, "object_id", "mjd", "band")
-    if not sheet.roles.keys() & {"flux_err", "mag_err"}:
-        require(sheet, *(["mag_err"] if "mag" in sheet.roles else ["flux", "flux_err"]))
-    points = np.zeros(sheet.frame.height, POINT)
-    points["mjd"] = mjd = _read_times(sheet)
-    bands = _read_bands(sheet, survey)
-    points["band"] = bands.fill_null(0).to_numpy()
-    with np.errstate(over="ignore", invalid="ignore"):
-        flux, flux_err, is_limit = read_brightness(sheet, zero_point)
-        # The margin keeps a flux of exactly five errors a detection in every unit.
-        detected = np.abs(flux) >= (DETECTION_SNR - 1e-9) * flux_err
-        points["flux"], points["flux_err"] = flux + 0.0, flux_err  # the sum makes -0 into 0
-    points["kind"] = np.where(is_limit, LIMIT, np.where(detected, DETECTION, FORCED))
-    valid = np.isfinite(points["flux"]) & np.isfinite(points["flux_err"]) & (points["flux_err"] > 0)
-    valid &= np.isfinite(mjd) & bands.is_not_null().to_numpy()
-    object_ids = sheet.object_ids()
-    sheet.refuse(object_ids.is_null() & pl.Series(valid), "object_id", "is empty. Every row needs its id")
-    return Observations(object_ids, points, valid)
+class ObservationReader:
+    def __init__(self, survey: Survey, zero_point: float | None) -> None:
+        if zero_point is not None and not 0 < zero_point < 50:
+            raise InputError(f"The zero point {zero_point} is not an AB magnitude, such as 27.5 or 31.4.")
+        self._survey, self._zero_point = survey, zero_point
+        self._bands_count_from_zero = False
+
+    def read(self, sheet: Sheet) -> Observations:
+        require(sheet, "object_id", "mjd", "band")
+        if not sheet.roles.keys() & {"flux_err", "mag_err"}:
+            require(sheet, *(["mag_err"] if "mag" in sheet.roles else ["flux", "flux_err"]))
+        points = np.zeros(sheet.frame.height, POINT)
+        points["mjd"] = mjd = _read_times(sheet)
+        bands = self._read_bands(sheet)
+        points["band"] = bands.fill_null(0).to_numpy()
+        with np.errstate(over="ignore", invalid="ignore"):
+            flux, flux_err, is_limit = read_brightness(sheet, self._zero_point)
+            # The margin keeps a flux of exactly five errors a detection in every unit.
+            detected = np.abs(flux) >= (DETECTION_SNR - 1e-9) * flux_err
+            points["flux"], points["flux_err"] = flux + 0.0, flux_err  # the sum makes -0 into 0
+        points["kind"] = np.where(is_limit, LIMIT, np.where(detected, DETECTION, FORCED))
+        valid = np.isfinite(points["flux"]) & np.isfinite(points["flux_err"]) & (points["flux_err"] > 0)
+        valid &= np.isfinite(mjd) & bands.is_not_null().to_numpy()
+        object_ids = sheet.object_ids()
+        sheet.refuse(object_ids.is_null() & pl.Series(valid), "object_id", "is empty. Every row needs its id")
+        return Observations(object_ids, points, valid)
+
+    def _numbered_bands(self, sheet: Sheet) -> dict[str, str]:
+        alias, survey = sheet.column("band").alias, self._survey.name
+        if alias == "fid" and survey != "ztf":
+            return {}
+        if survey == "lsst" and alias != "passband" and not self._bands_count_from_zero:
+            # Without PLAsTiCC's name for the column, only a 0 shows that the numbers do not count from 1.
+            words = sheet.cells("band").unique().cast(pl.String).str.strip_chars()
+            self._bands_count_from_zero = words.is_in(["0", "0.0"]).any()
+            return NUMBERED_BANDS[survey] if self._bands_count_from_zero else {}
+        return NUMBERED_BANDS.get(survey, {})
+
+    def _read_bands(self, sheet: Sheet) -> pl.Series:
+        survey, numbered = self._survey, self._numbered_bands(sheet)
+
+        def index(word: str) -> int | str:
+            found = band_index(numbered.get(word, word), survey)
+            if found is not None:
+                return found
+            bands = f"the survey {survey.name} ({', '.join(survey.bands)})"
+            if word.lstrip("-").isdigit():
+                return (
+                    f"is ambiguous as a band of {bands}. Numbers are read as ZTF's fid 1-3 for a ZTF model "
+                    "and as PLAsTiCC's passband 0-5 for an LSST one. Write letters, or choose another model"
+                )
+            return f"is not a band of {bands}. Choose a model of the data's survey, or leave these rows out"
+
+        return sheet.meanings("band", index)
 
 
 def read_context(sheet: Sheet) -> list[pl.Series]:
@@ -115,26 +151,3 @@ def _read_times(sheet: Sheet) -> Array:
         sheet.refuse(pl.Series(wrong), "mjd", "is neither an MJD nor a JD between the years 1900 and 2100")
         times = np.where(usable, times, np.nan)
     return times - _TAI_AHEAD_DAYS if alias.endswith("tai") else times
-
-
-def _read_bands(sheet: Sheet, survey: Survey) -> pl.Series:
-    alias = sheet.column("band").alias
-    numbered = NUMBERED_BANDS.get(survey.name, {})
-    if alias == "fid" and survey.name != "ztf":
-        numbered = {}
-    elif survey.name == "lsst" and alias != "passband" and not sheet.words("band").is_in(["0", "0.0"]).any():
-        numbered = {}  # they could count from 1
-
-    def index(word: str) -> int | str:
-        found = band_index(numbered.get(word, word), survey)
-        if found is not None:
-            return found
-        bands = f"the survey {survey.name} ({', '.join(survey.bands)})"
-        if word.lstrip("-").isdigit():
-            return (
-                f"is ambiguous as a band of {bands}. Numbers are read as ZTF's fid 1-3 for a ZTF model "
-                "and as PLAsTiCC's passband 0-5 for an LSST one. Write letters, or choose another model"
-            )
-        return f"is not a band of {bands}. Choose a model of the data's survey, or leave these rows out"
-
-    return sheet.meanings("band", index)

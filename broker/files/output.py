@@ -21,7 +21,7 @@ _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, in a folder of its own. The file moves to `path` if the block ends without error."""
+    """A path to write to, in a folder of its own. The file moves to `path` if no error is raised."""
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is not a file, so it cannot take the output.")

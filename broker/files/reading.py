@@ -1,7 +1,7 @@
 """From paths or a table to light curves."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -12,13 +12,12 @@ import polars as pl
 
 from broker.errors import InputError
 from broker.files.catalogue import NUMBER, Catalogue
-from broker.files.formats import Formats
+from broker.files.formats import Progress, read_files
 from broker.files.lightcurves import LightCurves
-from broker.files.observations import holds_metadata, holds_photometry, read_context, read_observations
+from broker.files.observations import ObservationReader, holds_metadata, holds_photometry, read_context
 from broker.files.pile import Pile
-from broker.files.sheet import Sheet
+from broker.files.sheet import Sheet, joined
 from broker.files.snana import Snana
-from broker.files.sources import list_files, open_sources
 from broker.files.tables import read_memory
 from broker.photometry import POINT, Curves, concatenate_curves
 from broker.surveys import Survey
@@ -26,9 +25,8 @@ from broker.surveys import Survey
 log = logging.getLogger(__name__)
 
 Paths = str | Path | Iterable[str | Path]
-# Told a stage's name, and how much of it is done out of how much.
-Progress = Callable[[str, int, int], None]
 
+_SMALL_SHEET_ROWS, _SMALL_SHEETS = 2000, 256
 _POINT_ROLES = ("object_id", "mjd", "band", "flux", "flux_err", "mag", "mag_err", "zp", "sign", "limit")
 
 
@@ -62,7 +60,7 @@ def stream_light_curves(
     paths = [paths] if isinstance(paths, str | Path) else list(paths)
     with closing(_Collector(survey, zero_point, facts)) as collector:
         collector.add_metadata(metadata)
-        for part, named in _read_files(paths, facts, progress):
+        for part, named in read_files(paths, facts, progress):
             if isinstance(part, Snana):
                 collector.add_snana(part)
             elif holds_photometry(part) or (named and not holds_metadata(part)):
@@ -100,37 +98,17 @@ def check_not_an_input(output: Path, paths: list[Path]) -> None:
         with suppress(InputError):
             clash = any(
                 isinstance(part, Snana) or holds_photometry(part) or holds_metadata(part)
-                for part, _ in islice(_read_files([output], False, None), 1)
+                for part, _ in islice(read_files([output]), 1)
             )
     if clash:
         raise InputError(f"{output} is an input, and the output would replace it. Choose another name.")
 
 
-def _read_files(
-    paths: Iterable[str | Path], all_keys: bool, progress: Progress | None
-) -> Iterator[tuple[Sheet | Snana, bool]]:
-    """The parts of all files, and whether the user named the file."""
-    files, formats = list_files(paths), Formats(all_keys)
-    sizes = [path.stat().st_size for path in files]
-    done, total = 0, sum(sizes)
-    for (path, named), size in zip(files.items(), sizes, strict=True):
-        with open_sources(path, named) as (sources, position):
-            for source in sources:
-                for part in formats.read(source):
-                    yield part, source.named
-                    if progress:
-                        progress("Reading", done + position(), total)
-        done += size
-    for part in formats.finish():
-        yield part, True
-
-
 class _Collector:
     def __init__(self, survey: Survey, zero_point: float | None, facts: bool) -> None:
-        if zero_point is not None and not 0 < zero_point < 50:
-            raise InputError(f"The zero point {zero_point} is not an AB magnitude, such as 27.5 or 31.4.")
-        self._survey, self._zero_point, self._facts = survey, zero_point, facts
+        self._survey, self._facts, self._reader = survey, facts, ObservationReader(survey, zero_point)
         self._catalogue, self._pile = Catalogue(), Pile()
+        self._waiting: list[Sheet] = []
         self._noted: set[tuple[str, str]] = set()
         self._dropped, self._first_dropped = 0, ""
         self.has_photometry = self._has_metadata = False
@@ -145,7 +123,7 @@ class _Collector:
 
     def add_metadata(self, metadata: Any) -> None:
         if isinstance(metadata, str | Path):
-            for part, _ in _read_files([metadata], False, None):
+            for part, _ in read_files([metadata]):
                 self.add_metadata_sheet(part.heads if isinstance(part, Snana) else part)
         elif metadata is not None:
             for sheet in read_memory(metadata, "metadata"):
@@ -163,6 +141,16 @@ class _Collector:
             self._catalogue.metadata_facts.add(sheet.frame.with_columns(numbers))
 
     def add_photometry(self, sheet: Sheet) -> None:
+        """Small sheets, as from a folder with a file for each object, are read many at a time."""
+        if self._waiting and not sheet.is_like(self._waiting[0]):
+            self._read_waiting()
+        self._waiting.append(sheet)
+        self.has_photometry = True
+        if sheet.frame.height > _SMALL_SHEET_ROWS or len(self._waiting) == _SMALL_SHEETS:
+            self._read_waiting()
+
+    def _read_waiting(self) -> None:
+        sheet, self._waiting = joined(self._waiting), []
         numbers = self._add_points(sheet)
         if context := self._context(sheet):
             self._catalogue.context.add(pl.DataFrame([numbers, *context]))
@@ -184,7 +172,7 @@ class _Collector:
 
     def _add_points(self, sheet: Sheet) -> pl.Series:
         """Returns the number of each row's object."""
-        object_ids, points, valid = read_observations(sheet, self._survey, self._zero_point)
+        object_ids, points, valid = self._reader.read(sheet)
         self.has_photometry = True
         numbers = self._catalogue.number(object_ids, observed=True)
         self._pile.add(numbers.fill_null(0).to_numpy()[valid], points.compress(valid))
@@ -196,6 +184,8 @@ class _Collector:
 
     def light_curves(self, progress: Progress | None) -> Iterator[LightCurves]:
         """At least one batch, even if there is no object."""
+        if self._waiting:
+            self._read_waiting()
         objects = self._catalogue.objects()
         self._report(objects[NUMBER])
         context, facts = self._catalogue.context_of(objects[NUMBER]), self._catalogue.facts_of(objects)
@@ -216,7 +206,6 @@ class _Collector:
         if self._dropped:
             message = "Rows dropped for a missing or sentinel value: %d. The first: %s."
             log.warning(message, self._dropped, self._first_dropped)
-        if self._has_metadata and (
-            absent := (~numbers.is_in(self._catalogue.metadata.reduced()[NUMBER].implode())).sum()
-        ):
+        described = self._catalogue.metadata.reduced()[NUMBER]
+        if self._has_metadata and (absent := (~numbers.is_in(described.implode())).sum()):
             log.warning("The metadata has no row for %d of the %d objects.", absent, len(numbers))

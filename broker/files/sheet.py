@@ -1,8 +1,10 @@
 """Some rows of a table as they were found, and the reading of their cells."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 
 import polars as pl
 
@@ -27,6 +29,8 @@ _MISSING = [
     "\\n",
     "masked",
 ]
+_PLAIN_ID = rf"^[A-Za-z0-9_-]{{1,{MAX_ID_BYTES}}}$"
+_ROUNDED_ID = r"^(\d([.,]\d+)?[eE]\+\d+|\d{17,}[.,]0+)$"
 _LARGEST_EXACT_INTEGER = {pl.Float32: 2**24, pl.Float64: 2**53}
 
 
@@ -37,10 +41,15 @@ class Sheet:
     locate: Callable[[int], str]  # the file and line of a row; may be slow
     units: Mapping[str, str] = field(default_factory=dict)
     decimal_comma: bool = False
+    titles: Sequence[str] = ()  # the lines above the header
 
     @cached_property
     def roles(self) -> dict[str, list[Column]]:
         return candidates(self.frame.columns)
+
+    def is_like(self, other: "Sheet") -> bool:
+        mine, theirs = ((s.frame.schema, s.units, s.decimal_comma, s.titles) for s in (self, other))
+        return mine == theirs
 
     def column(self, role: str) -> Column:
         first, *others = self.roles[role]
@@ -71,6 +80,8 @@ class Sheet:
     def words(self, role: str) -> pl.Series:
         """The cells as text, null where empty."""
         words = self.cells(role).cast(pl.String).str.strip_chars()
+        if words.str.starts_with('"').any():  # a blank before the quote hid it from the parser
+            words = words.str.replace('^"(.*)"$', "$1")
         return words.set(words == "", None) if (words == "").any() else words
 
     def meanings(self, role: str, meaning: Callable[[str], int | str]) -> pl.Series:
@@ -79,7 +90,7 @@ class Sheet:
         cells = cells if cells.dtype.is_integer() else cells.cast(pl.String)
         known: dict[object, int] = {}
         for cell in cells.unique(maintain_order=True).drop_nulls():
-            word = str(cell).strip()
+            word = str(cell).strip().strip('"')
             if word.lower() in _MISSING:
                 continue
             answer = meaning(word.removesuffix(".0"))
@@ -101,8 +112,9 @@ class Sheet:
             text = text.str.replace(",", ".", literal=True)
         numbers = text.cast(pl.Float64, strict=False)
         if numbers.null_count() > text.null_count():
-            text = text.str.strip_chars().str.to_lowercase()
+            text = self.words(role).str.to_lowercase()
             # A typeset minus, and Fortran's exponent.
+            text = text.str.replace(",", ".", literal=True) if self.decimal_comma else text
             numbers = text.str.replace_many(["\N{MINUS SIGN}", "d"], ["-", "e"]).cast(
                 pl.Float64, strict=False
             )
@@ -117,16 +129,28 @@ class Sheet:
             inexact = (cells.abs() >= _LARGEST_EXACT_INTEGER.get(type(cells.dtype), 0)) | (cells % 1 != 0)
             self.refuse(inexact, "object_id", "is a float, which may have lost digits. Store ids as text")
             return cells.cast(pl.Int64).cast(pl.String)
-        ids = self.words("object_id")
-        distinct = ids.rle().struct.field("value")
+        written = cells.cast(pl.String)
+        if cells.dtype.is_integer() or written.rle().struct.field("value").str.contains(_PLAIN_ID).all():
+            return written
+        ids = self.words("object_id").str.normalize("NFC")
         for wrong, cause in (
-            (distinct.str.len_bytes() > MAX_ID_BYTES, f"is longer than {MAX_ID_BYTES} bytes"),
-            (distinct.str.contains("[\x00\ufffd]"), "is not UTF-8 text. Save the file as UTF-8"),
-            (
-                distinct.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$"),
-                "was rounded, as spreadsheets do to long numbers. Store ids as text",
-            ),
+            (ids.str.len_bytes() > MAX_ID_BYTES, f"is longer than {MAX_ID_BYTES} bytes"),
+            (ids.str.contains("[\x00\ufffd]"), "is not UTF-8 text. Save the file as UTF-8"),
+            (ids.str.contains(_ROUNDED_ID), "is a float, which may have lost digits. Store ids as text"),
         ):
-            if wrong.any():
-                self.refuse(ids == distinct.filter(wrong)[0], "object_id", cause)
-        return ids
+            self.refuse(wrong, "object_id", cause)
+        # Integers that went through a float, as in a pandas column with a gap.
+        return ids.str.replace(r"^([0-9]+)[.,]0+$", "$1")
+
+
+def joined(sheets: list[Sheet]) -> Sheet:
+    """Sheets of one layout as one, in which a row still knows its file."""
+    if len(sheets) == 1:
+        return sheets[0]
+    starts = list(accumulate((sheet.frame.height for sheet in sheets), initial=0))
+
+    def locate(row: int) -> str:
+        index = bisect_right(starts, row) - 1
+        return sheets[index].locate(row - starts[index])
+
+    return replace(sheets[0], frame=pl.concat([sheet.frame for sheet in sheets], rechunk=True), locate=locate)

@@ -15,7 +15,7 @@ from broker.files.snana import Snana
 from broker.photometry import offsets_of
 
 _BATCH_BYTES = 8 << 20
-_ID_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*SNID:", re.M)
+_ID_LINE = re.compile(rb"(?:^|\r)(?:\xef\xbb\xbf)?[ \t]*SNID:", re.M)
 _VARLIST_LINE = re.compile(rb"VARLIST:([^\n#]*)")
 _PHOTO_Z = r"(?m)^\s*(?:HOST_GALAXY_PHOTO-Z|HOSTGAL_PHOTOZ):"
 

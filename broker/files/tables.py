@@ -1,6 +1,5 @@
 """Tables whose columns have types: Parquet, and those in memory."""
 
-import io
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from broker.errors import InputError
-from broker.files.delimited import described_units
+from broker.files.header import described_units
 from broker.files.sheet import Sheet
-from broker.files.sources import Source
+from broker.sources import Source
 
 BLOCK_ROWS = 1 << 18
 
@@ -18,8 +17,10 @@ BLOCK_ROWS = 1 << 18
 def read_parquet(source: Source, path: str | None) -> Iterator[Sheet]:
     """`path` is given when the source is a plain file, which can then be read in parts."""
     try:
-        scan = pl.scan_parquet(path or io.BytesIO(source.read()), glob=False, hive_partitioning=False)
-        units = _astropy_units(pl.read_parquet_metadata(path) if path else {})
+        file = path or source.read()
+        scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+        description = pl.read_parquet_metadata(file).get("table_meta_yaml")  # astropy's
+        units = described_units(description, source.name) if description else {}
         yield _sheet(scan.head(0).collect(), source.name, 0, units)
         start = 0
         for frame in scan.collect_batches(chunk_size=BLOCK_ROWS):
@@ -27,10 +28,6 @@ def read_parquet(source: Source, path: str | None) -> Iterator[Sheet]:
             start += frame.height
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{source.name} is damaged or cut short: {str(error).splitlines()[0]}") from error
-
-
-def _astropy_units(metadata: Mapping[str, str]) -> dict[str, str]:
-    return described_units(metadata["table_meta_yaml"]) if "table_meta_yaml" in metadata else {}
 
 
 def read_memory(table: Any, origin: str) -> Iterator[Sheet]:
@@ -98,9 +95,10 @@ def _from_array(name: str, column: Any) -> pl.Series:
     if values.dtype.kind == "O":
         series = pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
     elif values.dtype.kind in "SU":
-        distinct, codes = np.unique(values, return_inverse=True)
-        words = np.char.decode(distinct, errors="replace") if values.dtype.kind == "S" else distinct
-        series = pl.Series(name, words.tolist(), pl.String).gather(codes)
+        series = pl.Series(name, np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
+        if values.dtype.kind == "S":
+            words = {raw: raw.decode(errors="replace") for raw in series.unique()}
+            series = series.replace_strict(words, return_dtype=pl.String) if words else series.cast(pl.String)
     else:
         series = pl.Series(name, np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
     mask = np.broadcast_to(getattr(column, "mask", False), values.shape)

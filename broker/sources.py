@@ -1,12 +1,13 @@
 """The files inside folders, archives and compression."""
 
+import os
 import re
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from isal import igzip, isal_zlib
@@ -15,6 +16,8 @@ from broker.errors import InputError
 
 HEAD_BYTES = 256 << 10
 _MAX_NESTING = 4
+_ENCRYPTED = 1
+_HIDDEN = re.compile(r"(^|/)(\.[^./]|__MACOSX)")
 _FITS_HALF = re.compile(r"(HEAD|PHOT)(?=\.FITS?(\.gz)?$)", re.I)
 _OTHER_HALF = {"HEAD": "PHOT", "PHOT": "HEAD", "head": "phot", "phot": "head"}
 
@@ -36,9 +39,8 @@ def list_files(paths: Iterable[str | Path]) -> dict[Path, bool]:
     files: dict[Path, bool] = {}
     for path in map(Path, paths):
         if path.is_dir():
-            for file in sorted(path.rglob("*")):
-                if file.is_file() and not _is_hidden(file.relative_to(path).parts):
-                    files.setdefault(file, False)
+            for file in _files_under(path):
+                files.setdefault(file, False)
         elif path.exists():
             files[path] = True
             other_half = path.with_name(_FITS_HALF.sub(lambda m: _OTHER_HALF.get(m[1], m[1]), path.name))
@@ -51,13 +53,19 @@ def list_files(paths: Iterable[str | Path]) -> dict[Path, bool]:
     return files
 
 
+def _files_under(folder: Path) -> Iterator[Path]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if _HIDDEN.search(entry.name):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files_under(folder / entry.name)
+        elif entry.is_file():
+            yield folder / entry.name
+
+
 def fits_pair(name: str) -> str:
     """What the names of a HEAD file and its PHOT file have in common."""
     return _FITS_HALF.sub("*", name).removesuffix(".gz")
-
-
-def _is_hidden(parts: Iterable[str]) -> bool:
-    return any(part.startswith((".", "__MACOSX")) and part != ".." for part in parts)
 
 
 @contextmanager
@@ -104,14 +112,17 @@ def _unpack(name: str, stream: IO[bytes], named: bool, depth: int) -> Iterator[S
         yield from _unpack(name, igzip.open(whole), named, depth + 1)
     elif head[257:262] == b"ustar":
         with tarfile.open(fileobj=whole, mode="r|") as tar:
-            for member in tar:
-                if member.isfile() and not _is_hidden(PurePosixPath(member.name).parts):
+            while member := tar.next():
+                tar.members.clear()  # type: ignore[attr-defined]  # or it remembers every one
+                if member.isfile() and not _HIDDEN.search(member.name):
                     inner = cast(IO[bytes], tar.extractfile(member))
                     yield from _unpack(f"{name}/{member.name}", inner, False, depth + 1)
     elif head.startswith(b"PK\x03\x04") and depth == 0 and b"[Content_Types].xml" not in head:
         with zipfile.ZipFile(stream) as archive:
+            if any(entry.flag_bits & _ENCRYPTED for entry in archive.infolist()):
+                raise InputError(f"{name} is encrypted. Unpack it.")
             for entry in sorted(archive.namelist()):
-                if not entry.endswith("/") and not _is_hidden(PurePosixPath(entry).parts):
+                if not entry.endswith("/") and not _HIDDEN.search(entry):
                     yield from _unpack(f"{name}/{entry}", archive.open(entry), False, depth + 1)
     else:
         yield Source(name, head, stream, named)

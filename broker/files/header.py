@@ -1,0 +1,124 @@
+"""What the first lines of a text table say: its columns, separator, units and decimal mark."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import yaml
+
+from broker.errors import InputError
+from broker.files.columns import candidates
+from broker.sources import Source
+
+BLANKS = " "
+_SEPARATORS = (",", ";", "\t", "|", BLANKS)
+_WITHIN_LINES = 1000
+_LONGEST_LINE = 100_000
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|$)")
+_NUMBER = re.compile(r"[-+]?[\d.][\d.,eE+-]*")
+_UNIT = re.compile(r"[(\[]?\s*(?:\w*jy|\w*magg\w+|(?:ab ?)?mag|d|days?|deg|adu|counts?)\s*[)\]]?", re.I)
+# A comma that cannot be setting off thousands.
+_COMMA_NUMBER = r"-?(?:(?:0|\d{4,}),\d+|\d+,(?:\d\d?|\d{4,}))(?:[eE][-+]?\d+)?"
+
+
+class Header(NamedTuple):
+    names: list[str]
+    separator: str
+    lines: int  # before the first row
+    size: int  # of those lines
+    units: dict[str, str]
+    has_rows: bool = False  # numbers follow
+
+
+class _Line(NamedTuple):
+    number: int
+    end: int
+    text: str
+
+
+def find_header(source: Source) -> Header | None:
+    """The line and separator that give the most known column names. Titles and comments may come before.
+
+    A header that is itself a comment, as NumPy writes it, counts if no other line names two columns.
+    """
+    best: Header | None = None
+    best_score = (False, 0)
+    for line in _lines(source.head):
+        commented = line.text.startswith("#")
+        if best and not commented:
+            cells = split(line.text, best.separator)
+            if _is_row(cells, best):
+                return _with_described_units(source, best._replace(has_rows=True))
+            if line.number == best.lines + 1 and _are_units(cells, best):
+                units = {name: unit.strip("()[]- ") for name, unit in zip(best.names, cells, strict=False)}
+                best = best._replace(lines=line.number, size=line.end, units=units)
+                continue
+        for separator in reversed(_SEPARATORS):
+            names = split(line.text.lstrip("# "), separator) if separator in line.text else []
+            if separator == BLANKS and re.search("[,;|]", line.text):
+                continue
+            known = len(candidates(names))
+            score = (known > 1 and not commented, known)
+            if known and score >= best_score:
+                while not names[-1]:
+                    names.pop()
+                best, best_score = Header(names, separator, line.number, line.end, {}), score
+    return best and _with_described_units(source, best)
+
+
+def _lines(head: bytes) -> Iterator[_Line]:
+    for number, match in enumerate(islice(_LINE.finditer(head), _WITHIN_LINES), 1):
+        yield _Line(
+            number, match.end(), match[0][:_LONGEST_LINE].decode("utf-8-sig", "replace").rstrip("\r\n")
+        )
+
+
+def split(line: str, separator: str) -> list[str]:
+    if separator == BLANKS:
+        line = line.replace("\t", " ").strip()
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _is_row(cells: list[str], header: Header) -> bool:
+    has_number = any(_NUMBER.fullmatch(cell) for cell in cells)
+    return len(cells) >= len(header.names) and has_number and _is_complete(header)
+
+
+def _is_complete(header: Header) -> bool:
+    """As against a title that happens to use a column's name."""
+    roles = candidates(header.names)
+    return len(roles) > 2 or roles.keys() == {"object_id", "redshift"}
+
+
+def _are_units(cells: list[str], header: Header) -> bool:
+    has_number = any(_NUMBER.fullmatch(cell) for cell in cells)
+    return len(cells) >= len(header.names) and not has_number and any(map(_UNIT.fullmatch, cells))
+
+
+def _with_described_units(source: Source, header: Header) -> Header:
+    """An ECSV file describes its columns in its comments."""
+    if b"# %ECSV" not in source.head[:16]:
+        return header
+    lines = source.head[: header.size].decode(errors="replace").splitlines()[1:]
+    description = "\n".join(line[2:] for line in lines if line.startswith("# "))
+    return header._replace(units=described_units(description, source.name))
+
+
+def described_units(description: str, origin: str) -> dict[str, str]:
+    """The units in astropy's YAML description of a table."""
+    try:
+        columns = yaml.load(description, yaml.BaseLoader)["datatype"]
+        return {column["name"]: str(column.get("unit", "")) for column in columns}
+    except (yaml.YAMLError, KeyError, TypeError) as error:
+        raise InputError(f"{origin}: the description of its columns and their units is damaged.") from error
+
+
+def has_decimal_commas(rows: bytes, separator: str) -> bool:
+    """Whether some cell has a comma that must be decimal, and none has a decimal point."""
+    edge = '"' if separator == "," else rf'["\s{separator}]'
+    if separator == "," and b'"' not in rows:
+        return False
+    comma, point = (f"{edge}{number}{edge}".encode() for number in (_COMMA_NUMBER, r"-?\d+\.\d+"))
+    return b"," in rows and bool(re.search(comma, b" " + rows)) and not re.search(point, rows)
