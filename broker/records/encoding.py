@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from broker.batch import Records
-from broker.errors import unknown
+from broker.errors import InputError, unknown
 from broker.records.columns import ModelFacts, record_columns, shown
 from broker.resources import SCHEMAS
 
@@ -52,7 +52,10 @@ class Encoder:
     def __init__(self, model: ModelFacts) -> None:
         self._label, self._classes = model.label, model.classes
         names = {f"p{index}": name for index, name in enumerate(model.classes)}
-        self._probabilities = msgspec.defstruct("Probabilities", list(names), rename=names, gc=False)
+        try:
+            self._probabilities = msgspec.defstruct("Probabilities", list(names), rename=names, gc=False)
+        except ValueError as error:
+            raise InputError(f"Rename a class of model {model.label} and train it again. {error}") from None
         self._encode: Callable[[Any], bytes] = msgspec.json.Encoder().encode
 
     def __call__(self, records: Records, explanations: Explanations | None = None) -> list[bytes]:

@@ -12,7 +12,7 @@ from broker.records import OUTPUT_FORMATS, Filter, Matcher, make_encoder, record
 from broker.resources import SCHEMAS
 from tests.synthetic import alerts_of, point
 
-MODEL = SimpleNamespace(label="toy@0123", classes=("Ia", "II", "IIn", 'odd "one"'))
+MODEL = SimpleNamespace(label="toy@0123", classes=("Ia", "II", "IIn", "Ib/c ?"))
 BIG_ID, ODD_NAME = 2**63 - 1, '<b>"é"\n'
 DRIVER = {"feature": "rise", "value": None, "unit": "d", "meaning": "Rise time", "contribution": 0.5}
 FIRST = {
@@ -24,7 +24,7 @@ FIRST = {
     "status": "classified",
     "reason": None,
     "class": "Ia",
-    "probabilities": {"Ia": 0.8, "II": 0.1, "IIn": 0.06, 'odd "one"': 0.04},
+    "probabilities": {"Ia": 0.8, "II": 0.1, "IIn": 0.06, "Ib/c ?": 0.04},
     "n_points": 5,
     "n_detections": 2,
     "age_days": 4.0,
@@ -128,3 +128,8 @@ def test_filters(records, where, expected):
 def test_bad_filters_are_refused_by_name(where, message):
     with pytest.raises(InputError, match=f"Filter 'young'.*{message}"):
         Matcher(Filter("young", "t", where), MODEL)
+
+
+def test_a_class_name_that_cannot_be_a_key_is_refused():
+    with pytest.raises(InputError, match="Rename a class"):
+        make_encoder("json", SimpleNamespace(label="toy", classes=('"Ia"', "II")))
