@@ -1,0 +1,193 @@
+"""The commands that work on Kafka: demo, run, replay, tail, check and dead-letters."""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from broker.cli.progress import progress_bar
+from broker.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from broker.kafka.config import Config
+
+_PATH = click.Path(path_type=Path)
+
+
+def _load(context: click.Context, option: click.Parameter, path: Path) -> Config:
+    from broker.kafka.config import load_config
+
+    return load_config(path)
+
+
+_config_option = click.option(
+    "--config",
+    "-c",
+    required=True,
+    type=_PATH,
+    metavar="FILE",
+    callback=_load,
+    help="The deployment's YAML file.",
+)
+_json_option = click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+
+
+@click.command()
+@click.option(
+    "--exit", "at_full_speed", is_flag=True, help="Run at full speed, and stop when the replay is done."
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="Of the live page; by default any free one."
+)
+def demo(at_full_speed: bool, port: int) -> None:
+    """Watch a sample of PLAsTiCC being classified. Needs no Kafka."""
+    from rich.console import Console
+
+    from broker.kafka.demo import demo as run_demo
+    from broker.kafka.supervisor import stop_on_signals
+
+    run_demo(Console(highlight=False), port, at_full_speed, stop_on_signals())
+
+
+@click.command()
+@_config_option
+@click.option(
+    "--workers", type=click.IntRange(1, 256), default=1, metavar="N", help="Processes on this machine."
+)
+@click.option(
+    "--exit-when-idle",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="Stop once every alert is dealt with and none has come for this long.",
+)
+@click.option("--accept-loss", is_flag=True, help="Go on although Kafka has lost alerts, state or offsets.")
+@click.pass_context
+def run(
+    context: click.Context, config: Config, workers: int, exit_when_idle: float | None, accept_loss: bool
+) -> None:
+    """Classify an alert stream, until SIGTERM or Ctrl-C.
+
+    To scale out, run the same command on more machines.
+    """
+    from broker.kafka.supervisor import run_workers
+    from broker.kafka.worker import Options
+
+    context.exit(run_workers(config, Options(exit_when_idle, accept_loss), workers))
+
+
+@click.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=_PATH)
+@_config_option
+@click.option("--metadata", type=_PATH, metavar="FILE", help="A table with each object's redshift.")
+@click.option("--zero-point", type=float, metavar="MAG", help="The AB zero point of a `flux` column (27.5).")
+@click.option("--rate", type=float, metavar="ALERTS_PER_S", help="By default, as fast as Kafka takes them.")
+@click.option("--topic", metavar="NAME", help="By default, the first of `input.topics`.")
+def replay(
+    inputs: tuple[Path, ...],
+    config: Config,
+    metadata: Path | None,
+    zero_point: float | None,
+    rate: float | None,
+    topic: str | None,
+) -> None:
+    """Send light curves or alert packets in files to the input topic.
+
+    INPUT is as for `classify`. Light curves become an alert for each observation, in time order across
+    objects. Packets are sent as they are.
+    """
+    from broker.kafka import replay as replaying
+
+    if rate is not None and not rate >= 0.001:
+        raise click.BadParameter("it must be at least 0.001.", param_hint="--rate")
+    topic = replaying.choose_topic(config, topic)
+    with progress_bar() as progress:
+        source = replaying.open_source(inputs, config, metadata, zero_point)
+        began = time.monotonic()
+        sent = replaying.replay(source, config, topic, rate, progress)
+    click.echo(f"Sent {sent:,} alerts to {topic} in {time.monotonic() - began:.1f} s", err=True)
+
+
+@click.command()
+@_config_option
+@click.option("--filter", "filter_name", metavar="NAME", help="Show this filter's topic instead.")
+@click.option(
+    "--last", "-n", type=click.IntRange(0, 10_000), default=20, metavar="N", help="Start N records back (20)."
+)
+@click.option("--from-beginning", is_flag=True, help="Start at the oldest record.")
+@click.option("--exit", "stop", is_flag=True, help="Stop at the end, rather than wait for more.")
+@_json_option
+def tail(
+    config: Config, filter_name: str | None, last: int, from_beginning: bool, stop: bool, as_json: bool
+) -> None:
+    """Show classifications as they are published, until Ctrl-C."""
+    import msgspec
+
+    from broker.kafka import tail as tailing
+    from broker.kafka.cluster import Cluster
+
+    topics = {each.name: each.topic for each in config.filters}
+    if filter_name and filter_name not in topics:
+        raise unknown("filter", filter_name, topics)
+    topic = topics[filter_name] if filter_name else config.output.topic
+    cluster, read = Cluster(config.own_properties()), tailing.record_reader(config.output.format)
+    show = (lambda record: msgspec.json.encode(record).decode()) if as_json else tailing.table_row
+    with cluster.explained(), suppress(KeyboardInterrupt):
+        batches = tailing.tail(cluster, topic, None if from_beginning else last, not stop)
+        for index, messages in enumerate(batches):
+            lines = [tailing.HEADING] * (index == 0 and not as_json) + [show(read(each)) for each in messages]
+            if lines:
+                click.echo("\n".join(lines))
+
+
+@click.command()
+@_config_option
+@click.pass_context
+def check(context: click.Context, config: Config) -> None:
+    """Try a configuration, its model, clusters and topics, and say what is wrong."""
+    from broker.kafka.check import check as run_checks
+    from broker.monitor.logs import printable
+
+    logging.getLogger("broker.kafka").setLevel(logging.ERROR)
+    status = 0
+    for subject, text, error in run_checks(config):
+        verdict = click.style("FAIL", fg="red") if error else click.style("ok  ", fg="green")
+        click.echo(f"{verdict} {subject:<8} {printable(text)}")
+        if error:
+            status = max(status, 2 if isinstance(error, InputError) else 1)
+    context.exit(status)
+
+
+@click.command("dead-letters")
+@_config_option
+@click.option(
+    "--resend", is_flag=True, help="Send them through again; those that can now be read are removed."
+)
+@click.option("--save", type=_PATH, metavar="DIR", help="Write each one's bytes to a file in this folder.")
+@_json_option
+def dead_letters(config: Config, resend: bool, save: Path | None, as_json: bool) -> None:
+    """List the input messages that could not be read, or send them through again."""
+    from broker.kafka import dead_letters as letters
+    from broker.kafka.cluster import Cluster
+
+    if resend and (save or as_json):
+        raise click.UsageError("--save and --json are for listing, not for --resend.")
+    cluster = Cluster(config.own_properties())
+    with cluster.explained():
+        found = letters.read_dead_letters(cluster, config.dead_letters)
+        if resend:
+            from broker.kafka.resend import resend as send_again
+
+            fates = send_again(cluster, config, found)
+            click.echo(", ".join(f"{count:,} {fate}" for fate, count in fates.items()) or "No dead letters")
+            return
+        count = 0
+        for count, letter in enumerate(found, 1):  # noqa: B007
+            click.echo(letter.as_json() if as_json else letter.as_line())
+            if save:
+                letter.save(save)
+    click.echo(f"{count:,} dead letter{'s' * (count != 1)}", err=True)

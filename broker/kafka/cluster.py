@@ -1,0 +1,263 @@
+"""Clients of one Kafka cluster, and what is done when it is down or says no."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+
+from broker.errors import BrokerError, InputError
+from broker.kafka.properties import redact
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Place = tuple[str, int]  # a topic and one of its partitions
+
+# Called again and again during a wait, with its length so far and its cause. It raises to end the wait.
+OnWait = Callable[[float, str], None]
+
+CALL_SECONDS = 3.0  # one try of a blocking call
+PATIENCE_SECONDS = 15.0
+MAX_MESSAGE_BYTES = 32 * 2**20
+
+_DEFAULTS = {
+    "client.id": "snbroker",
+    "log_level": 2,  # errors come through the callback
+    "reconnect.backoff.max.ms": 2000,
+    "retry.backoff.ms": 10,
+    "socket.keepalive.enable": True,
+}
+_CONSUMER_DEFAULTS = {
+    "fetch.queue.backoff.ms": 10,  # the client's 1000 stalls a fast consumer
+    "fetch.wait.max.ms": 100,
+    "fetch.max.bytes": MAX_MESSAGE_BYTES,
+    "queued.max.messages.kbytes": 32_768,
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 500,
+    "topic.metadata.refresh.interval.ms": 5000,  # how soon a new night's topic is found
+}
+_CONSUMER = {
+    "enable.auto.commit": False,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+}
+_PRODUCER_DEFAULTS = {"linger.ms": 50, "batch.num.messages": 100_000, "partitioner": "murmur2_random"}
+# Every writer flushes after each batch, which is what bounds the queue.
+_PRODUCER = {
+    "enable.idempotence": True,
+    "allow.auto.create.topics": False,
+    "message.max.bytes": MAX_MESSAGE_BYTES,
+    "queue.buffering.max.messages": 0,
+    "queue.buffering.max.kbytes": 2**31 - 1,
+}
+
+_PASSING = {
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._TRANSPORT,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._RESOLVE,
+    KafkaError._WAIT_COORD,
+    KafkaError._DESTROY_BROKER,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.NETWORK_EXCEPTION,
+    KafkaError.BROKER_NOT_AVAILABLE,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.NOT_CONTROLLER,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.UNSTABLE_OFFSET_COMMIT,
+}
+_NOT_ALLOWED = "Ask the cluster's owner for the rights that docs/configuration.md lists."
+_TOO_LARGE = "Raise the topic's max.message.bytes."
+# Errors that no wait will cure, each with its way out.
+_REFUSALS = {
+    KafkaError._AUTHENTICATION: "The credentials were refused: check the `sasl.*` properties.",
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: _NOT_ALLOWED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED: _NOT_ALLOWED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _NOT_ALLOWED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _NOT_ALLOWED,
+    KafkaError.MSG_SIZE_TOO_LARGE: _TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE: _TOO_LARGE,
+    KafkaError.INVALID_RECORD: "Check the topic's settings; a compacted one takes only keyed messages.",
+    KafkaError.INVALID_SESSION_TIMEOUT: "Set a `session.timeout.ms` that the cluster allows.",
+    KafkaError.INVALID_TRANSACTION_TIMEOUT: "Set a `transaction.timeout.ms` that the cluster allows.",
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL: "Another program uses this group: choose another `name`.",
+    KafkaError._UNKNOWN_TOPIC: "A topic has been deleted. `snbroker check` says which.",
+}
+# A connection that breaks while logging in is reported as a failed login.
+_BROKEN_CONNECTION = re.compile("transport failure|timed out|disconnected|handle destroyed", re.IGNORECASE)
+_USUAL_PROPERTIES = (
+    "bootstrap.servers", "client.id", "compression.type", "group.id", "sasl.mechanism", "sasl.password",
+    "sasl.username", "security.protocol", "session.timeout.ms", "ssl.ca.location", "ssl.certificate.location",
+    "ssl.key.location", "ssl.key.password", "transaction.timeout.ms",
+)  # fmt: skip
+
+
+def give_up(seconds: float, why: str) -> None:
+    """How a command waits. A worker waits without end."""
+    if seconds > PATIENCE_SECONDS:
+        raise BrokerError(f"Gave up after {PATIENCE_SECONDS:.0f} s of {why}")
+
+
+class Cluster:
+    """Each blocking method waits out an outage for as long as `on_wait` lets it."""
+
+    def __init__(self, properties: Mapping[str, str], on_wait: OnWait = give_up) -> None:
+        self._properties, self._on_wait = dict(properties), on_wait
+        self.label = f"Kafka at {properties['bootstrap.servers']}"
+        self._refusal: BrokerError | None = None
+        self._trouble = ""
+        self._client_log = logging.Logger("librdkafka")
+        self._client_log.parent = log
+        self._client_log.addFilter(self._redact_record)
+        self.admin: AdminClient = self._client(AdminClient, {}, {})
+
+    def consumer(self, fixed: Mapping[str, Any]) -> Consumer:
+        # The client demands a group even of a reader that joins none and commits nothing.
+        return self._client(Consumer, _CONSUMER_DEFAULTS | {"group.id": "snbroker"}, {**_CONSUMER, **fixed})
+
+    def producer(self, fixed: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Producer:
+        return self._client(Producer, {**_PRODUCER_DEFAULTS, **(defaults or {})}, {**_PRODUCER, **fixed})
+
+    def persist(self, call: Callable[[], T]) -> T:
+        """Repeat the call until it gets an answer. Raises KafkaException if that is an error."""
+        started = time.monotonic()
+        while True:
+            try:
+                return call()
+            except KafkaException as failure:
+                error = failure.args[0]
+                passing = error.retriable() or error.code() in _PASSING
+                if error.fatal() or error.txn_requires_abort() or not passing:
+                    raise
+                self.wait(started, error.str())
+                time.sleep(0.05)
+
+    def wait(self, started: float, cause: str) -> None:
+        """One turn of a wait that began at this monotonic time."""
+        self.raise_if_refused()
+        why = redact(f"waiting for {self.label}: {self._trouble or cause}", self._properties)
+        self._on_wait(time.monotonic() - started, why)
+
+    def raise_if_refused(self) -> None:
+        self.admin.poll(0)
+        if self._refusal:
+            raise self._refusal
+
+    def note(self, error: KafkaError) -> None:
+        """Take in an error that a client reports on the side, and that it will itself try to get over."""
+        code, text = error.code(), redact(error.str(), self._properties)
+        interrupted_login = code == KafkaError._AUTHENTICATION and _BROKEN_CONNECTION.search(text)
+        if code in _REFUSALS and not interrupted_login:
+            self._refusal = self.explain(error)
+        elif code != KafkaError._ALL_BROKERS_DOWN:
+            self._trouble = text
+            log.warning("%s: %s", self.label, text)
+
+    def explain(self, error: KafkaError) -> BrokerError:
+        text = f"{self.label}: {error.str().rstrip('.')}. {_REFUSALS.get(error.code(), '')}"
+        return BrokerError(redact(text.rstrip(), self._properties))
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn the client's exceptions into messages for the user."""
+        try:
+            yield
+        except KafkaException as failure:
+            raise self.explain(failure.args[0]) from None
+
+    def partition_counts(self) -> dict[str, int]:
+        """Of every topic that we may see."""
+        topics = self.persist(lambda: self.admin.list_topics(timeout=CALL_SECONDS)).topics
+        self._trouble = ""
+        return {name: len(topic.partitions) for name, topic in topics.items() if topic.partitions}
+
+    def oldest(self, places: Iterable[Place]) -> dict[Place, int]:
+        return self._offsets(places, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+
+    def ends(self, places: Iterable[Place]) -> dict[Place, int]:
+        """The offset after the last message, whether or not its transaction has finished."""
+        return self._offsets(places, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+
+    def offsets_at(self, places: Iterable[Place], time_ms: int) -> dict[Place, int]:
+        ends = self.ends(places)
+        found = self._offsets(ends, OffsetSpec.for_timestamp(time_ms))
+        return {place: offset if offset >= 0 else ends[place] for place, offset in found.items()}
+
+    def committed(self, consumer: Consumer, places: Iterable[Place]) -> dict[Place, int]:
+        """The offsets that the consumer's group has, once no open transaction can change them."""
+        asked = [TopicPartition(*place) for place in places]
+
+        def ask() -> list[TopicPartition]:
+            answers = consumer.committed(asked, CALL_SECONDS)
+            for answer in answers:
+                if answer.error:
+                    raise KafkaException(answer.error)
+            return answers
+
+        return offsets_of(self.persist(ask)) if asked else {}
+
+    def _offsets(self, places: Iterable[Place], which: OffsetSpec) -> dict[Place, int]:
+        asked = {TopicPartition(*place): which for place in places}
+
+        def ask() -> dict[Place, int]:
+            answers = self.admin.list_offsets(asked, request_timeout=CALL_SECONDS)
+            return {(key.topic, key.partition): answer.result().offset for key, answer in answers.items()}
+
+        return self.persist(ask) if asked else {}
+
+    def _client(self, kind: Callable[..., T], defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> T:
+        callbacks = {"error_cb": self.note, "logger": self._client_log}
+        try:
+            return kind({**_DEFAULTS, **defaults, **self._properties, **fixed, **callbacks})
+        except (KafkaException, TypeError, ValueError) as failure:
+            text = failure.args[0].str() if isinstance(failure, KafkaException) else str(failure)
+            if unknown := re.search('No such configuration property: "(.*)"', text):
+                nearest = get_close_matches(unknown[1], _USUAL_PROPERTIES, n=1)
+                text += f". Did you mean {nearest[0]!r}?" if nearest else ""
+            raise InputError(redact(f"{self.label}: {text}", self._properties)) from None
+
+    def _redact_record(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = redact(record.getMessage(), self._properties), None
+        return True
+
+
+def is_refusal(error: KafkaError) -> bool:
+    return error.code() in _REFUSALS
+
+
+def place_of(message: Message) -> Place:
+    return message.topic() or "", message.partition() or 0
+
+
+def offset_of(message: Message) -> int:
+    return message.offset() or 0
+
+
+def offsets_of(partitions: Iterable[TopicPartition]) -> dict[Place, int]:
+    """Without the partitions that have no offset."""
+    return {(each.topic, each.partition): each.offset for each in partitions if each.offset >= 0}
+
+
+def as_partitions(offsets: Mapping[Place, int]) -> list[TopicPartition]:
+    return [TopicPartition(*place, offset) for place, offset in offsets.items()]
+
+
+def places_of(topic: str, partitions: int) -> list[Place]:
+    return [(topic, number) for number in range(partitions)]
+
+
+def lags_of(consumer: Consumer, positions: Mapping[Place, int]) -> dict[Place, int]:
+    """Messages behind, from what the last fetches said; this asks the cluster nothing."""
+    ends = {place: consumer.get_watermark_offsets(TopicPartition(*place), cached=True) for place in positions}
+    return {place: max(0, ends[place][1] - position) for place, position in positions.items()}

@@ -1,0 +1,117 @@
+"""One routed partition's light curves, and how they are made durable.
+
+Now and then a round begins: it notes the position and writes, a few with each transaction, a snapshot of
+every object changed before it. When all are written, that position is the checkpoint. A restore loads the
+snapshots and merges the routed alerts from the checkpoint on. As a snapshot can be newer than the
+checkpoint, each says which offset it is current to, and the alerts before that are not merged again.
+"""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from broker.batch import Alerts, Reason, Records
+from broker.curves import CurveStore
+from broker.kafka.formats import PROGRESS_KEY, Formats, Progress
+
+_SNAPSHOT_BYTES_PER_TRANSACTION = 16 * 2**20
+
+
+class Messages(NamedTuple):
+    topic: str
+    keys: list[bytes]
+    values: list[bytes]
+
+
+class Outbox:
+    """What has happened in memory and is not yet committed. It is kept until it is, or dropped with the
+    partition, so a transaction that aborts needs no state to be rolled back."""
+
+    def __init__(self) -> None:
+        self.records: list[Records] = []
+        self.messages: list[Messages] = []
+        self.state: dict[bytes, bytes | None] = {}  # None is a tombstone
+
+    def __bool__(self) -> bool:
+        return bool(self.records or self.state)
+
+
+class _Round(NamedTuple):
+    checkpoint: int
+    clock: bytes
+    pending: list[bytes]
+
+
+class Partition:
+    def __init__(
+        self,
+        store: CurveStore,
+        progress: Progress,
+        position: int,
+        current_to: dict[bytes, int],
+        formats: Formats,
+    ) -> None:
+        self.store, self.progress, self.outbox = store, progress, Outbox()
+        self.position = position  # the first routed offset that is not yet scored
+        self.next_offset = progress.checkpoint  # the first that is not yet read
+        self._current_to, self._formats = current_to, formats
+        self._round: _Round | None = None
+        self.round_at = time.monotonic()
+
+    @property
+    def restored(self) -> bool:
+        return self.next_offset >= self.position
+
+    def replay(self, offset: int, alerts: Alerts) -> None:
+        """Take in a routed message whose records are already published."""
+        if current_to := self._current_to:
+            held = [current_to.get(key, 0) > offset for key in alerts.object_ids.tolist()]
+            alerts.heads["reason"][held] = Reason.DUPLICATE  # they still move the event clock
+        self.store.merge(alerts)
+        self.next_offset = offset + 1
+        if self.restored:
+            self._current_to = {}
+
+    def snapshot(self, keys: Iterable[bytes]) -> None:
+        """Save these objects as they now are, with the next transaction."""
+        prefix, states, saved = (
+            self._formats.snapshot_prefix(self.position),
+            self.store.states,
+            self.outbox.state,
+        )
+        for key in keys:
+            state = states.get(key)
+            saved[key] = state and prefix + state
+            self.store.changed.discard(key)
+
+    def expire(self) -> int:
+        """Free overdue objects. Their tombstones go out with the next round."""
+        expired = self.store.expire()
+        self.store.changed.update(expired)
+        return len(expired)
+
+    def save_progress(self, stopped: bool = False) -> None:
+        self.progress = replace(self.progress, position=self.position, stopped=stopped)
+        self.outbox.state[PROGRESS_KEY] = self._formats.pack_progress(self.progress)
+
+    def advance_round(self, every_seconds: float, most: int) -> int:
+        """Begin a round if one is due, and write up to `most` of its snapshots. Returns how many."""
+        if self._round is None:
+            if self.position == self.progress.checkpoint or time.monotonic() < self.round_at + every_seconds:
+                return 0
+            self._round = _Round(self.position, self.store.clock.to_bytes(), list(self.store.changed))
+            self.round_at = time.monotonic()
+        checkpoint, clock, pending = self._round
+        keys: list[bytes] = []
+        size = 0
+        while pending and len(keys) < most and size < _SNAPSHOT_BYTES_PER_TRANSACTION:
+            keys.append(pending.pop())
+            size += len(self.store.states.get(keys[-1], b""))
+        self.snapshot(keys)
+        if pending:
+            return most
+        self.progress, self._round = replace(self.progress, checkpoint=checkpoint, clock=clock), None
+        self.save_progress()
+        return len(keys)

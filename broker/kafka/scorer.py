@@ -1,0 +1,251 @@
+"""The second stage: merge, score and publish, exactly once.
+
+A turn is: serve the group, load snapshots, read routed alerts, score them into outboxes, add snapshots,
+and publish all outboxes in one transaction. Nothing is read or scored while a transaction is open.
+"""
+
+import logging
+import time
+from collections import defaultdict
+from concurrent.futures import Future
+from typing import Any
+
+from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+
+from broker.batch import Alerts, concatenate_alerts
+from broker.kafka.cluster import Cluster, Place, lags_of, offset_of, place_of, places_of
+from broker.kafka.config import Config
+from broker.kafka.formats import Formats
+from broker.kafka.loss import OnLoss
+from broker.kafka.outputs import Outputs
+from broker.kafka.partition import Outbox, Partition
+from broker.kafka.restore import Loading, Restorer
+from broker.kafka.streams import OutOfRange, without_errors
+from broker.kafka.topics import changed_partitions
+from broker.kafka.transactions import Outcome, Transactions
+from broker.monitor import Monitor
+from broker.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+BATCH_ALERTS = 32_768  # twice the router's, so that a backlog shrinks
+SLICE_SECONDS = 0.25  # of loading, and of reading, in one turn
+FETCH_SECONDS = 0.003
+LEAST_SNAPSHOTS_PER_TURN = 2000
+
+
+class Scorer:
+    """One client is the member of the group and another reads, so that a partition is read only once its
+    snapshots are loaded, from the offset that they call for."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        config: Config,
+        partition_count: int,
+        pipeline: Pipeline,
+        outputs: Outputs,
+        monitor: Monitor,
+        on_loss: OnLoss,
+    ) -> None:
+        self._cluster, self._config, self._count = cluster, config, partition_count
+        self._pipeline, self._outputs, self._monitor = pipeline, outputs, monitor
+        self._formats = Formats(pipeline.model.survey)
+        self._group = cluster.consumer(
+            {"group.id": config.scorer_group, "partition.assignment.strategy": "cooperative-sticky"}
+        )
+        self._reader = cluster.consumer({})
+        self._restorer = Restorer(cluster, self._group, config, self._formats, on_loss)
+        self._transactions = Transactions(cluster, self._group, config, monitor)
+        self._loading: dict[int, Loading] = {}
+        self._partitions: dict[int, Partition] = {}
+        self._trimmed: dict[int, int] = {}
+        self._restore_began: float | None = None
+        self._joined = False
+        self.active_at = time.monotonic()
+        self._group.subscribe([config.routed], self._on_assign, self._on_revoke, self._on_lost)
+
+    @property
+    def waiting_for(self) -> str | None:
+        """Why the scorer is not ready, if it is not."""
+        behind = [*self._loading, *(number for number, each in self._partitions.items() if not each.restored)]
+        if behind:
+            return f"restoring partitions {', '.join(map(str, sorted(behind)))}"
+        return None if self._joined else f"joining the group {self._config.scorer_group}"
+
+    def step(self) -> None:
+        self._serve_group()
+        self._load_snapshots()
+        if not self._publish():
+            return
+        batch = self._read()
+        for number, parts in batch.items():
+            self._score(self._partitions[number], concatenate_alerts(parts) if len(parts) > 1 else parts[0])
+        self._checkpoint(sum(alerts.size for parts in batch.values() for alerts in parts))
+        self._publish()
+        self._note_restored()
+
+    def finish(self) -> None:
+        """Leave word of exactly how far each partition has come, which outlives the group's offsets."""
+        self._serve_group()
+        for partition in self._partitions.values():
+            partition.save_progress(stopped=True)
+        self._publish()
+
+    def lags(self) -> dict[Place, int]:
+        routed = self._config.routed
+        return lags_of(self._reader, {(routed, n): each.next_offset for n, each in self._partitions.items()})
+
+    def backlog(self) -> int:
+        """The routed messages that the whole group has still to publish."""
+        places = places_of(self._config.routed, self._count)
+        committed = self._cluster.committed(self._group, places)
+        return sum(end - committed.get(place, 0) for place, end in self._cluster.ends(places).items())
+
+    def close(self) -> None:
+        self._group.close()
+        self._reader.close()
+        self._restorer.close()
+
+    def _serve_group(self) -> None:
+        without_errors(self._cluster, self._group.consume(100, 0))
+        self._transactions.poll()
+        self._cluster.raise_if_refused()
+
+    def _load_snapshots(self) -> None:
+        deadline = time.monotonic() + SLICE_SECONDS
+        while self._loading and time.monotonic() < deadline:
+            number, loading = next(iter(self._loading.items()))
+            try:
+                with self._monitor.stage("restore"):
+                    next(loading)
+            except StopIteration as loaded:
+                del self._loading[number]
+                partition = self._partitions[number] = loaded.value
+                self._reader.incremental_assign(
+                    [TopicPartition(self._config.routed, number, partition.next_offset)]
+                )
+                self._show_stores()
+
+    def _read(self) -> dict[int, list[Alerts]]:
+        """The alerts to score. Those that a restore needs are merged on the way."""
+        batch: dict[int, list[Alerts]] = defaultdict(list)
+        deadline, size = time.monotonic() + SLICE_SECONDS, 0
+        while size < BATCH_ALERTS and time.monotonic() < deadline:
+            with self._monitor.stage("fetch"):
+                message = self._reader.poll(FETCH_SECONDS)
+            if message is None:
+                break
+            number, offset = place_of(message)[1], offset_of(message)
+            try:
+                if not without_errors(self._cluster, [message]):
+                    continue
+            except OutOfRange:  # loading it afresh will tell a loss from a change of owner
+                batch.pop(number, None)
+                self._restore(number)
+                continue
+            partition, alerts = self._partitions[number], self._formats.unpack_alerts(message.value() or b"")
+            if partition.restored:
+                batch[number].append(alerts)
+                partition.position = partition.next_offset = offset + 1
+                size += alerts.size
+            else:
+                with self._monitor.stage("restore"):
+                    partition.replay(offset, alerts)
+            self.active_at = time.monotonic()
+        return batch
+
+    def _score(self, partition: Partition, alerts: Alerts) -> None:
+        self._monitor.beat("scorer")
+        with self._monitor.stage("score"):
+            records = self._pipeline.score(alerts, partition.store)
+        with self._monitor.stage("encode"):
+            messages, marked = self._outputs(records, partition.store)
+        partition.outbox.records.append(records)
+        partition.outbox.messages += messages
+        partition.snapshot(marked)
+        self._monitor.expired(partition.expire())
+
+    def _checkpoint(self, scored: int) -> None:
+        """Up to a snapshot for each alert scored, so that rounds keep pace with any load."""
+        allowance = max(scored, LEAST_SNAPSHOTS_PER_TURN)
+        with self._monitor.stage("snapshot"):
+            for partition in sorted(self._partitions.values(), key=lambda each: each.round_at):
+                if partition.restored and allowance:
+                    allowance -= partition.advance_round(self._config.checkpoint_seconds, allowance)
+
+    def _publish(self) -> bool:
+        """False if the outboxes are not empty yet."""
+        unsent = {number: each for number, each in self._partitions.items() if each.outbox}
+        if not unsent:
+            return True
+        outcome = self._transactions.publish(unsent)
+        for number, partition in unsent.items():
+            if outcome is Outcome.COMMITTED:
+                for records in partition.outbox.records:
+                    self._monitor.committed(records)
+                partition.outbox = Outbox()
+                self._trim(number, partition.progress.checkpoint)
+            elif outcome is Outcome.UNKNOWN:
+                self._restore(number)
+        return outcome is Outcome.COMMITTED
+
+    def _trim(self, number: int, checkpoint: int) -> None:
+        """Let Kafka free the routed messages that the snapshots now hold."""
+        if checkpoint > self._trimmed.get(number, 0):
+            self._trimmed[number] = checkpoint
+            request = [TopicPartition(self._config.routed, number, checkpoint)]
+            for answer in self._cluster.admin.delete_records(request).values():
+                answer.add_done_callback(self._on_trimmed)
+
+    def _on_trimmed(self, answer: Future[Any]) -> None:
+        if failure := answer.exception():
+            log.warning(
+                "Old routed messages could not be deleted. %s", self._cluster.explain(failure.args[0])
+            )
+
+    def _restore(self, number: int) -> None:
+        self._drop(number)
+        self._loading[number] = self._restorer.load(number)
+        self._restore_began = self._restore_began or time.monotonic()
+
+    def _note_restored(self) -> None:
+        if self._restore_began and not self.waiting_for:
+            objects = sum(len(each.store) for each in self._partitions.values())
+            seconds = round(time.monotonic() - self._restore_began, 1)
+            log.info(
+                "Restored",
+                extra={"partitions": len(self._partitions), "objects": objects, "seconds": seconds},
+            )
+            self._monitor.restored(objects)
+            self._restore_began, self.active_at = None, time.monotonic()
+
+    def _drop(self, number: int) -> None:
+        self._loading.pop(number, None)
+        if self._partitions.pop(number, None):
+            self._reader.incremental_unassign([TopicPartition(self._config.routed, number)])
+            self._show_stores()
+
+    def _show_stores(self) -> None:
+        self._monitor.hold({number: each.store for number, each in self._partitions.items()})
+
+    def _on_assign(self, group: Consumer, partitions: list[TopicPartition]) -> None:
+        group.incremental_assign(
+            [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
+        )
+        group.pause(partitions)
+        for each in partitions:
+            if each.partition >= self._count:
+                count = self._cluster.partition_counts()[each.topic]
+                raise changed_partitions(each.topic, count, self._count)
+            self._restore(each.partition)
+        self._joined, self.active_at = True, time.monotonic()
+
+    def _on_revoke(self, group: Consumer, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            self._drop(each.partition)
+
+    def _on_lost(self, group: Consumer, partitions: list[TopicPartition]) -> None:
+        log.warning("The group has given this worker's partitions away; joining it again")
+        self._joined = False
+        self._on_revoke(group, partitions)

@@ -1,0 +1,93 @@
+"""`snbroker run`: one worker in this process, or several as its children."""
+
+import logging
+import multiprocessing
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+from broker.errors import BrokerError, InputError
+from broker.kafka.config import Config
+from broker.kafka.worker import Options, Worker
+from broker.monitor.logs import configure_logging
+
+log = logging.getLogger(__name__)
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def run_workers(config: Config, options: Options, workers: int) -> int:
+    """Returns the exit status."""
+    configure_logging()
+    stopping = stop_on_signals()
+    if workers == 1:
+        _work(config, options, stopping.is_set)
+        return 0
+    Worker(config, options, stopping.is_set)  # finds mistakes, and compiles the kernels, once for all
+    return _supervise(lambda index: _start(config, options, index, workers), workers, stopping)
+
+
+def stop_on_signals() -> threading.Event:
+    """An event that SIGTERM or Ctrl-C sets. A second Ctrl-C ends the process at once."""
+    stopping = threading.Event()
+
+    def stop(number: int, frame: object) -> None:
+        stopping.set()
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
+    return stopping
+
+
+def _work(
+    config: Config, options: Options, should_stop: Callable[[], bool], index: int = 0, of: int = 1
+) -> None:
+    worker = Worker(config, options, should_stop)
+    with worker.monitor.serve(config.http, index, of) as url:
+        log.info("Started", extra={"model": worker.pipeline.model.label, "page": url})
+        worker.run()
+
+
+def _supervise(start: Callable[[int], BaseProcess], workers: int, stopping: threading.Event) -> int:
+    """Replace a child that is killed. If one fails, so would its successor: stop them all."""
+    children, status = {index: start(index) for index in range(workers)}, 0
+    while children:
+        wait([child.sentinel for child in children.values()], timeout=0.2)
+        for index, child in list(children.items()):
+            code = child.exitcode
+            if code is None:
+                if stopping.is_set():
+                    child.terminate()
+            elif code < 0 and not stopping.is_set():
+                log.error("Worker %d was ended by signal %d; starting another", index, -code)
+                children[index] = start(index)
+            else:
+                del children[index]
+                if code > 0:
+                    status = status or code
+                    stopping.set()
+    return status
+
+
+def _start(config: Config, options: Options, index: int, workers: int) -> BaseProcess:
+    context = multiprocessing.get_context("spawn")
+    child = context.Process(target=_child, args=(config, options, index, workers), daemon=True)
+    child.start()
+    return child
+
+
+def _child(config: Config, options: Options, index: int, workers: int) -> None:
+    configure_logging(index)
+    stopping, parent = stop_on_signals(), multiprocessing.parent_process()
+    try:
+        _work(
+            config, options, lambda: stopping.is_set() or not (parent and parent.is_alive()), index, workers
+        )
+    except BrokerError as error:
+        log.critical("%s", error)
+        sys.exit(2 if isinstance(error, InputError) else 1)

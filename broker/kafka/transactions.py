@@ -1,0 +1,91 @@
+"""Publishing outboxes and their offsets, all or nothing."""
+
+import logging
+from collections import deque
+from collections.abc import Mapping
+from enum import Enum, auto
+from itertools import repeat
+from uuid import uuid4
+
+from confluent_kafka import Consumer, KafkaException, Producer
+
+from broker.kafka.cluster import CALL_SECONDS, Cluster, as_partitions, is_refusal
+from broker.kafka.config import Config
+from broker.kafka.partition import Outbox, Partition
+from broker.monitor import Monitor
+
+log = logging.getLogger(__name__)
+
+# A killed worker's open transaction holds up every reader for this long.
+TRANSACTION_TIMEOUT_MS = 10_000
+
+
+class Outcome(Enum):
+    COMMITTED = auto()
+    ABORTED = auto()
+    UNKNOWN = auto()
+
+
+class Transactions:
+    def __init__(self, cluster: Cluster, group: Consumer, config: Config, monitor: Monitor) -> None:
+        self._cluster, self._group, self._config, self._monitor = cluster, group, config, monitor
+        self._id = f"{config.name}.{uuid4().hex}"
+        self._producer = connect(cluster, self._id)
+
+    def publish(self, partitions: Mapping[int, Partition]) -> Outcome:
+        """One transaction with the partitions' outboxes and positions. Raises if Kafka refuses it for good.
+
+        The group's metadata goes with the offsets: that is how Kafka fences a worker that has been replaced.
+        """
+        producer, persist = self._producer, self._cluster.persist
+        positions = {(self._config.routed, number): each.position for number, each in partitions.items()}
+        try:
+            with self._monitor.stage("produce"):
+                producer.begin_transaction()
+                for number, partition in partitions.items():
+                    self._write(number, partition.outbox)
+            with self._monitor.stage("commit"):
+                offsets, member = as_partitions(positions), self._group.consumer_group_metadata()
+                persist(lambda: producer.send_offsets_to_transaction(offsets, member, CALL_SECONDS))
+                persist(lambda: producer.commit_transaction(CALL_SECONDS))
+        except KafkaException as failure:
+            error = failure.args[0]
+            if is_refusal(error):
+                raise
+            self._monitor.fault("transaction")
+            log.warning("A transaction failed and will be done again. %s", self._cluster.explain(error))
+            return self._abort()
+        return Outcome.COMMITTED
+
+    def poll(self) -> None:
+        """Serve the client's reports. A fatal one will be met again by the next transaction."""
+        try:
+            self._producer.poll(0)
+        except KafkaException as failure:
+            self._cluster.note(failure.args[0])
+
+    def _write(self, number: int, outbox: Outbox) -> None:
+        produce = self._producer.produce
+        for topic, keys, values in outbox.messages:
+            deque(map(produce, repeat(topic), values, keys), maxlen=0)
+        deque(
+            map(produce, repeat(self._config.state), outbox.state.values(), outbox.state, repeat(number)),
+            maxlen=0,
+        )
+
+    def _abort(self) -> Outcome:
+        try:
+            self._cluster.persist(lambda: self._producer.abort_transaction(CALL_SECONDS))
+        except KafkaException:
+            # The client is beyond use. A new one of the same id makes Kafka settle what it left open.
+            self._producer = connect(self._cluster, self._id)
+            return Outcome.UNKNOWN
+        return Outcome.ABORTED
+
+
+def connect(cluster: Cluster, transactional_id: str) -> Producer:
+    producer = cluster.producer(
+        {"transactional.id": transactional_id}, {"transaction.timeout.ms": TRANSACTION_TIMEOUT_MS}
+    )
+    cluster.persist(lambda: producer.init_transactions(CALL_SECONDS))
+    return producer

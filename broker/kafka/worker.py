@@ -1,0 +1,107 @@
+"""A worker: one loop in which the router and the scorer take turns."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from typing import NamedTuple
+
+from broker.kafka.cluster import Cluster
+from broker.kafka.config import Config
+from broker.kafka.intake import Intake
+from broker.kafka.loss import accept_loss, refuse_loss
+from broker.kafka.outputs import Outputs
+from broker.kafka.router import Router
+from broker.kafka.scorer import Scorer
+from broker.kafka.topics import Topics, prepare_topics
+from broker.monitor import Monitor
+
+log = logging.getLogger(__name__)
+
+REPORT_SECONDS = 1.0
+# How long a worker that has been told to stop still waits for a cluster that does not answer.
+LAST_WAIT_SECONDS = 5.0
+
+
+class Options(NamedTuple):
+    exit_when_idle: float | None = None
+    accept_loss: bool = False
+
+
+class _Abandoned(Exception):
+    """Told to stop while Kafka is down. What was not committed will be done again by the next worker."""
+
+
+class Worker:
+    """Making one loads the model and warms the kernels; only `run` talks to Kafka."""
+
+    def __init__(self, config: Config, options: Options, should_stop: Callable[[], bool]) -> None:
+        self._config, self._options, self._should_stop = config, options, should_stop
+        self._properties = config.own_properties(), config.input_properties()
+        self.pipeline = config.load_pipeline()
+        self._outputs = Outputs(config, self.pipeline.model)
+        self.pipeline.warm_up()
+        self._outputs.warm_up()
+        self.monitor = Monitor(self.pipeline.model)
+        self.is_ready = False
+
+    def run(self, topics: Topics | None = None) -> None:
+        """Work until told to stop, or idle. `topics` stands in for a cluster that cannot describe its own."""
+        config, pipeline, monitor = self._config, self.pipeline, self.monitor
+        on_loss = accept_loss if self._options.accept_loss else refuse_loss
+        own, source = (Cluster(properties, self._on_wait) for properties in self._properties)
+        with suppress(_Abandoned), own.explained(), ExitStack() as stack:
+            topics = topics or prepare_topics(own, config, pipeline.model.survey, on_loss)
+            intake = stack.enter_context(closing(Intake(source, own, config, on_loss)))
+            router = Router(intake, own, config, topics, pipeline, monitor)
+            with source.explained():
+                intake.join()
+            scorer = Scorer(own, config, topics.partitions, pipeline, self._outputs, monitor, on_loss)
+            stack.callback(scorer.close)
+            self._loop(intake, router, scorer)
+            monitor.unready("stopping")
+            scorer.finish()
+            router.save_bookmarks()
+        log.info("Stopped", extra=monitor.outcomes())
+
+    def _loop(self, intake: Intake, router: Router, scorer: Scorer) -> None:
+        report_at = 0.0
+        while not self._should_stop():
+            self._beat()
+            router.step()
+            scorer.step()
+            why = scorer.waiting_for
+            self.is_ready = not why
+            if why:
+                self.monitor.unready(why)
+            else:
+                self.monitor.ready()
+            if time.monotonic() >= report_at:
+                self.monitor.lag("router", intake.lags())
+                self.monitor.lag("scorer", scorer.lags())
+                if self._idle(intake, scorer):
+                    return
+                report_at = time.monotonic() + REPORT_SECONDS
+
+    def _idle(self, intake: Intake, scorer: Scorer) -> bool:
+        """Quiet for long enough, with nothing left for any worker of the group."""
+        limit, quiet = (
+            self._options.exit_when_idle,
+            time.monotonic() - max(intake.active_at, scorer.active_at),
+        )
+        if limit is None or quiet < limit or scorer.waiting_for:
+            return False
+        return not intake.backlog() and not scorer.backlog()
+
+    def _beat(self) -> None:
+        self.monitor.beat("router")
+        self.monitor.beat("scorer")
+
+    def _on_wait(self, seconds: float, why: str) -> None:
+        self._beat()
+        if seconds > REPORT_SECONDS:
+            log.warning("Still %s", why)
+            self.monitor.fault("kafka")
+            self.monitor.unready(why)
+        if seconds > LAST_WAIT_SECONDS and self._should_stop():
+            raise _Abandoned

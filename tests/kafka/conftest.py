@@ -1,0 +1,1 @@
+from tests.kafka.fixtures import deployment, kafka, local_kafka  # noqa: F401

@@ -1,0 +1,36 @@
+"""Apache Kafka for tests: the cluster in SNBROKER_KAFKA, or else one that they start."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.kafka.server import LocalKafka
+
+# A module's `pytestmark`. In one group, they share a server and never run while it is being restarted.
+NEEDS_KAFKA = [pytest.mark.kafka, pytest.mark.xdist_group("kafka")]
+
+
+@pytest.fixture(scope="session")
+def local_kafka(tmp_path_factory):
+    """A server that a test may kill, if it starts it again."""
+    if missing := [tool for tool in ("java", "mvn") if not shutil.which(tool)]:
+        give_up = pytest.fail if os.environ.get("SNBROKER_REQUIRE_KAFKA") == "1" else pytest.skip
+        give_up(f"starting Apache Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
+    with LocalKafka(tmp_path_factory.mktemp("kafka")) as server:
+        yield server
+    shutil.rmtree(server.folder)
+
+
+@pytest.fixture(scope="session")
+def kafka(request):
+    """The address of a cluster."""
+    return os.environ.get("SNBROKER_KAFKA") or request.getfixturevalue("local_kafka").address
+
+
+@pytest.fixture
+def deployment(kafka, tmp_path):
+    from tests.kafka.deployment import Deployment
+
+    with Deployment(kafka, tmp_path) as deployment:
+        yield deployment

@@ -1,0 +1,64 @@
+"""`snbroker` with a part of its guarantee taken out, to show what that part does and costs.
+
+python -m tests.kafka.weakened transaction,snapshots run --config FILE
+"""
+
+import sys
+import time
+
+from broker.cli import main
+from broker.kafka import partition, restore, scorer
+from broker.kafka.cluster import as_partitions
+from broker.kafka.transactions import Outcome, Transactions
+
+COMMIT_SECONDS = 5.0  # the Kafka clients' default
+
+
+class AtLeastOnce(Transactions):
+    """Writes the same messages plainly, and commits the offsets now and then."""
+
+    def __init__(self, cluster, group, config, monitor):
+        self._cluster, self._group, self._config = cluster, group, config
+        self._producer = cluster.producer({})
+        self._commit_at = 0.0
+        self._uncommitted = {}
+
+    def publish(self, partitions):
+        for number, each in partitions.items():
+            self._write(number, each.outbox)
+            self._uncommitted[self._config.routed, number] = each.position
+        self._producer.flush()
+        return Outcome.COMMITTED
+
+    def poll(self):
+        if self._uncommitted and time.monotonic() > self._commit_at:
+            self._group.commit(offsets=as_partitions(self._uncommitted), asynchronous=True)
+            self._uncommitted, self._commit_at = {}, time.monotonic() + COMMIT_SECONDS
+
+
+def without_transaction():
+    scorer.Transactions = AtLeastOnce
+
+
+def without_snapshots():
+    partition.Partition.advance_round = lambda *_: 0
+
+
+def without_restore():
+    """Carries on from the committed offset, with no light curves."""
+    load = restore.Restorer.load
+
+    def load_nothing(self, number):
+        loaded = yield from load(self, number)
+        loaded.store.states.clear()
+        loaded.next_offset = loaded.position
+        return loaded
+
+    restore.Restorer.load = load_nothing
+
+
+if __name__ == "__main__":
+    parts = {"transaction": without_transaction, "snapshots": without_snapshots, "restore": without_restore}
+    for name in sys.argv.pop(1).split(","):
+        parts[name]()
+    main()
