@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -17,7 +18,7 @@ LIMIT_SIGMAS = 5
 LEAST_PEAK_DRAWN = 0.1
 
 _FOR, _AGAINST = "#2fb37c", "#e8504f"
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # an id with dollar signs stays text
     "font.size": 9,
     "axes.spines.top": False,
@@ -43,7 +44,7 @@ def draw(view: ObjectView, all_dates: bool = False) -> Figure:
     verdict = "too few detections to classify"
     if view.classes:
         verdict = f"{view.classes[0].name} {view.classes[0].probabilities[-1]:.3f}"
-        top, bottom = figure.subfigures(2, height_ratios=(3, 1.1))
+        top, bottom = figure.subfigures(2, height_ratios=(3, 1.1), squeeze=False).flat
         curve_axes, probability_axes = top.subplots(2, sharex=True, height_ratios=(2, 1))
         _draw_probabilities(probability_axes, view)
         _draw_drivers(bottom.subplots(), view)
@@ -79,8 +80,8 @@ def _draw_band(axes: Axes, band: Band, fit_mjd: list[float], first: float, last:
     shown = (mjd >= first) & (mjd <= last)
     for kind, face, alpha in (("forced", "white", 0.55), ("detection", band.colour, 1.0)):
         own = shown & (kinds == kind)
-        style = {"color": band.colour, "mfc": face, "ms": 4, "linewidth": 0.8, "alpha": alpha}
-        axes.errorbar(mjd[own], flux[own], error[own], fmt="o", **style)  # type: ignore[arg-type]
+        style: dict[str, Any] = {"color": band.colour, "mfc": face, "ms": 4, "linewidth": 0.8, "alpha": alpha}
+        axes.errorbar(mjd[own], flux[own], error[own], fmt="o", **style)
     limits = shown & (kinds == "limit")
     axes.plot(
         mjd[limits], LIMIT_SIGMAS * error[limits], "v", color=band.colour, mfc="white", ms=4, alpha=0.55

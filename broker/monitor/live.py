@@ -107,14 +107,13 @@ class LivePage:
             return own
         answers = ask_peers(self._peers, "/api/recent", {**query, "local": "true"})
         workers = {answer["instance"]: answer for answer in [own, *answers.values()] if answer}.values()
-        rows = sorted(
-            (row for worker in workers for row in worker["rows"]), key=lambda row: row["seconds_ago"]
-        )
+        rows = sorted((row for worker in workers for row in worker["rows"]), key=lambda row: -row["time"])
         newest: Json = {}
         for row in rows:  # an object is with two workers just after its partition has moved
             newest.setdefault(row["object_id"], row)
         model = self._model
         return {
+            "now": time.time(),
             "model": model.label,
             "survey": model.survey.name,
             "classes": list(class_colours(model.classes).items()),

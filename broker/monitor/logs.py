@@ -94,7 +94,7 @@ class PlainLines(JsonLines):
         trace = fields.pop("traceback", "").splitlines()
         head = f"{fields.pop('time')[11:19]} {fields.pop('level'):<7} [{fields.pop('worker')}]"
         line = " ".join([head, fields.pop("message"), *(f"{key}={value!r}" for key, value in fields.items())])
-        return "\n    ".join(_printable(text) for text in [line, *trace])
+        return "\n    ".join(printable(text) for text in [line, *trace])
 
 
 def _short(value: object) -> str:
@@ -102,5 +102,9 @@ def _short(value: object) -> str:
     return text if len(text) <= MAX_TEXT else text[:MAX_TEXT] + "..."
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """With control characters escaped, so that it cannot steer a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+_printable = printable

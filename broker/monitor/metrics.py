@@ -115,7 +115,12 @@ class Metrics:
         classes = dict(zip(model.classes, self.classes, strict=True))
         yield _counter("classifications", "Classified alerts by likeliest class.", classes, "class")
         yield self.confidence.metric("confidence", "Probability of the likeliest class.")
-        yield self.novelty.metric("novelty", "Novelty, which is uniform from 0 to 1 on the training data.")
+        yield self.novelty.metric("novelty", "Share of held-out objects that look more ordinary.")
+        if reference := model.manifest.reference:
+            shares = dict(zip(model.classes, reference.class_shares, strict=True))
+            yield _gauge("training_class_share", "Likeliest classes of held-out curves.", shares, "class")
+            yield _gauge("training_confidence", "Their mean confidence.", reference.mean_confidence)
+            yield _gauge("training_novelty", "Their mean novelty.", reference.mean_novelty)
 
 
 def _counter(name: str, meaning: str, values: Any, *labels: str) -> Metric:

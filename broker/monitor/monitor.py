@@ -27,7 +27,7 @@ class Monitor:
         self._wall_clock = wall_clock
         self._health = Health(clock)
         self._metrics = Metrics(model, self._health)
-        self._recent = Recent(model.classes, clock)
+        self._recent = Recent(model.classes, wall_clock)
         self._lock = threading.Lock()
 
     @contextmanager

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from typing import Any
@@ -27,7 +28,7 @@ def ask_peers(peers: Sequence[str], path: str, query: Query) -> dict[str, Json |
     target = f"{path}?{urlencode(query)}"
     addresses = [address for peer in peers for address in _resolve(*split_address(peer))][:MAX_PEERS]
     with ThreadPoolExecutor(MAX_PEERS) as threads:
-        answers = threads.map(lambda address: _get(*address, target), addresses)
+        answers = threads.map(partial(_get, target), addresses)
         return {f"{host}:{port}": answer for (host, port), answer in zip(addresses, answers, strict=True)}
 
 
@@ -40,8 +41,8 @@ def _resolve(host: str, port: int) -> list[tuple[str, int]]:
     return sorted({(str(entry[4][0]), port) for entry in found if entry[0] == family})
 
 
-def _get(host: str, port: int, target: str) -> Json | None:
-    connection = HTTPConnection(host, port, timeout=TIMEOUT_SECONDS)
+def _get(target: str, address: tuple[str, int]) -> Json | None:
+    connection = HTTPConnection(*address, timeout=TIMEOUT_SECONDS)
     try:
         connection.request("GET", target)
         response = connection.getresponse()

@@ -25,8 +25,8 @@ _COLUMNS = {
 class Recent:
     """A ring for each class, so that a flood of common objects does not push out a rare one."""
 
-    def __init__(self, classes: tuple[str, ...], clock: Clock) -> None:
-        self._classes, self._clock = classes, clock
+    def __init__(self, classes: tuple[str, ...], wall_clock: Clock) -> None:
+        self._classes, self._wall_clock = classes, wall_clock
         self._counts = np.zeros(len(classes), np.int64)
         self._columns = {
             name: np.zeros(len(classes) * KEPT_PER_CLASS, kind) for name, kind in _COLUMNS.items()
@@ -44,7 +44,7 @@ class Recent:
 
         alerts = records.classified[rows]
         entries = {
-            "time": self._clock(),
+            "time": self._wall_clock(),
             "object_id": records.alerts.object_ids[alerts],
             "probability": probability[rows],
             "novelty": records.scores.novelty[rows],
@@ -67,7 +67,6 @@ class Recent:
             columns = {name: column.copy() for name, column in self._columns.items()}
         sequence = columns.pop("sequence")
         columns["class"] = np.repeat(np.array(self._classes, object), KEPT_PER_CLASS)
-        columns["seconds_ago"] = self._clock() - columns.pop("time")
 
         filled = np.argsort(sequence)[np.count_nonzero(sequence == 0) :]  # oldest first
         newest = dict(zip(columns["object_id"][filled].tolist(), range(len(filled)), strict=True))

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from broker.curves import model_view
+from broker.features.shape import fit_curve
 from broker.photometry import DETECTION, KINDS, Array, Curves, concatenate_curves
 from broker.scoring.bundle import Model
 from broker.scoring.explain import Driver, explain
@@ -114,8 +115,6 @@ def _fit(model: Model, seen: Curves, focus: tuple[float, float]) -> tuple[Array,
     mjd = seen.points["mjd"]
     if not len(mjd):
         return np.empty(0), np.empty((len(model.survey.bands), 0))
-    from broker.features.shape import fit_curve
-
     times = np.union1d(np.linspace(mjd[0], mjd[-1], FIT_SAMPLES), np.linspace(*focus, FIT_SAMPLES))
     near = mjd.searchsorted(times + FIT_REACH_DAYS) > mjd.searchsorted(times - FIT_REACH_DAYS)
     return times, np.where(near, fit_curve(seen, model.survey, times), np.nan)
@@ -141,12 +140,12 @@ def _scored_lengths(points: Array, min_detections: int) -> Array:
     """
     last_of_its_time = np.diff(points["mjd"], append=np.inf) > 0
     enough = np.cumsum(points["kind"] == DETECTION) >= min_detections
-    lengths = np.flatnonzero(last_of_its_time & enough) + 1
+    lengths: Array = np.flatnonzero(last_of_its_time & enough) + 1
     if len(lengths) <= MAX_EPOCHS:
         return lengths
     steps = np.arange(MAX_EPOCHS)
     extra = (len(lengths) - MAX_EPOCHS) * (steps / steps[-1]) ** 2
-    return lengths[steps + extra.astype(int)]
+    return lengths[steps + np.asarray(extra, np.int64)]
 
 
 def _add_answers(view: ObjectView, model: Model, seen: Curves, lengths: Array) -> None:

@@ -1,4 +1,4 @@
-# Finds every worker behind one DNS name: a Compose service here, a headless service in Kubernetes.
+# Finds every worker behind one DNS name: an alias in Compose, the headless service in Kubernetes.
 global:
   scrape_interval: 5s
   evaluation_interval: 5s
@@ -6,4 +6,4 @@ rule_files: [rules.yaml]
 scrape_configs:
   - job_name: snbroker
     dns_sd_configs:
-      - {names: [worker], type: A, port: 9108, refresh_interval: 10s}
+      - {names: [snbroker], type: A, port: 9108, refresh_interval: 10s}

@@ -40,7 +40,7 @@ function ago(seconds) {
   return `${Math.floor(seconds / size)} ${unit}`;
 }
 
-function tableRow(row) {
+function tableRow(row, now) {
   const colour = colours.get(row.class) ?? "grey";
   const link = linkTo(row.object_id);
   return html(
@@ -52,13 +52,13 @@ function tableRow(row) {
     html("td", { class: "number" }, `${fixed(row.age_days, 0)} d`),
     html("td", { class: "number" }, String(row.n_detections)),
     html("td", { class: `number ${row.novelty >= UNUSUAL_NOVELTY ? "unusual" : ""}` }, fixed(row.novelty, 2)),
-    html("td", { class: "number muted" }, ago(row.seconds_ago)),
+    html("td", { class: "number muted" }, ago(Math.max(now - row.time, 0))),
   );
 }
 
-function showRows(rows) {
+function showRows({ rows, now }) {
   const focused = document.activeElement.closest("#rows a")?.hash;
-  byId("rows").replaceChildren(...rows.map(tableRow));
+  byId("rows").replaceChildren(...rows.map((row) => tableRow(row, now)));
   [...byId("rows").querySelectorAll("a")].find((link) => link.hash === focused)?.focus({ preventScroll: true });
   const filtered = byId("class").value || byId("least").valueAsNumber;
   byId("no-rows").textContent = filtered ? "No recent object passes this filter." : "Waiting for alerts.";
@@ -101,7 +101,7 @@ async function refreshList({ holdRows }) {
   if (!chosenId() && answer.rows.length) location.replace(linkTo(bestObserved(answer.rows).object_id));
   showClasses(answer.classes);
   showTotals(answer);
-  if (!holdRows) showRows(answer.rows);
+  if (!holdRows) showRows(answer);
 }
 
 const bestObserved = (rows) => rows.reduce((best, row) => (row.n_detections > best.n_detections ? row : best));

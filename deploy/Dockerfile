@@ -1,0 +1,19 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t snbroker .
+FROM python:3.11-slim AS build
+COPY . /source
+RUN python -m venv /opt/snbroker && /opt/snbroker/bin/pip install --no-cache-dir /source
+# numba may compare a source file's time with its cache's, and an image keeps only whole seconds.
+RUN find /opt/snbroker/lib/*/site-packages/broker -name '*.py' -exec touch -d 2000-01-01 {} +
+RUN NUMBA_CACHE_DIR=/var/cache/snbroker /opt/snbroker/bin/python /source/deploy/compile_kernels.py
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --create-home snbroker
+COPY --from=build /opt/snbroker /opt/snbroker
+# numba reads only a cache that it can write to. On another kind of CPU it compiles again, once.
+COPY --from=build --chown=10001:10001 /var/cache/snbroker /var/cache/snbroker
+ENV PATH=/opt/snbroker/bin:$PATH NUMBA_CACHE_DIR=/var/cache/snbroker
+USER 10001
+WORKDIR /home/snbroker
+EXPOSE 9108
+ENTRYPOINT ["snbroker"]
+CMD ["run", "--config", "/etc/snbroker/config.yaml"]

@@ -1,0 +1,22 @@
+"""Fill numba's cache with the kernels that a worker and its page run. The Dockerfile calls this."""
+
+from broker.alerts import FORMATS
+from broker.curves import CurveStore
+from broker.files import read_light_curves
+from broker.kafka.demo import SAMPLE
+from broker.kafka.replay import epoch_source
+from broker.monitor.view import object_view
+from broker.pipeline import Pipeline
+from broker.scoring.bundle import shipped_models
+
+for model in shipped_models():
+    Pipeline(model).warm_up()
+for alert_format in FORMATS:
+    Pipeline("ztf" if alert_format == "ztf" else "plasticc", alert_format).warm_up()
+
+pipeline = Pipeline("plasticc")
+sample = read_light_curves(SAMPLE, pipeline.model.survey).span(0, 1)
+for batch in epoch_source(sample, pipeline.model.survey, 1000).batches:
+    pipeline.process(batch.payloads)
+CurveStore().load(pipeline.store.states)
+object_view(pipeline.model, "sample", sample.curves)
