@@ -1,13 +1,16 @@
 """The files inside folders, archives and compression."""
 
+import gzip
 import os
 import re
+import shutil
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import IO, NamedTuple, cast
 
 from isal import igzip, isal_zlib
@@ -17,6 +20,14 @@ from broker.errors import InputError
 HEAD_BYTES = 256 << 10
 _MAX_NESTING = 4
 _ENCRYPTED = 1
+_DAMAGE: tuple[type[Exception], ...] = (
+    EOFError,
+    zlib.error,
+    isal_zlib.IsalError,
+    gzip.BadGzipFile,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+)
 _HIDDEN = re.compile(r"(^|/)(\.[^./]|__MACOSX)")
 _FITS_HALF = re.compile(r"(HEAD|PHOT)(?=\.FITS?(\.gz)?$)", re.I)
 _OTHER_HALF = {"HEAD": "PHOT", "PHOT": "HEAD", "head": "phot", "phot": "head"}
@@ -29,9 +40,22 @@ class Source(NamedTuple):
     head: bytes  # its first bytes
     stream: IO[bytes]  # the rest
     named: bool  # by the user, rather than found in a folder or an archive
+    packed: bool = False
 
     def read(self) -> bytes:
         return self.head if len(self.head) < HEAD_BYTES else self.head + self.stream.read()
+
+    @contextmanager
+    def on_disk(self) -> Iterator[str]:
+        """The path of the file or of an unpacked copy, for formats that are not read from start to end."""
+        if not self.packed and Path(self.name).is_file():
+            yield self.name
+            return
+        with NamedTemporaryFile() as copy:
+            copy.write(self.head)
+            shutil.copyfileobj(self.stream, copy)
+            copy.flush()
+            yield copy.name
 
 
 def list_files(paths: Iterable[str | Path]) -> dict[Path, bool]:
@@ -74,14 +98,7 @@ def open_sources(path: Path, named: bool) -> Iterator[tuple[Iterator[Source], Ca
     try:
         with path.open("rb") as file:
             yield _unpack(str(path), file, named, 0), file.tell if file.seekable() else int
-    except (
-        EOFError,
-        zlib.error,
-        isal_zlib.error,
-        igzip.BadGzipFile,
-        tarfile.TarError,
-        zipfile.BadZipFile,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is damaged or cut short: {error}.") from error
 
 
@@ -109,7 +126,7 @@ def _unpack(name: str, stream: IO[bytes], named: bool, depth: int) -> Iterator[S
     head = stream.read(HEAD_BYTES)
     whole = cast(IO[bytes], _Rejoined(head, stream))
     if head.startswith(b"\x1f\x8b"):
-        yield from _unpack(name, igzip.open(whole), named, depth + 1)
+        yield from _unpack(name, cast(IO[bytes], igzip.IGzipFile(fileobj=whole, mode="rb")), named, depth + 1)
     elif head[257:262] == b"ustar":
         with tarfile.open(fileobj=whole, mode="r|") as tar:
             while member := tar.next():
@@ -117,6 +134,7 @@ def _unpack(name: str, stream: IO[bytes], named: bool, depth: int) -> Iterator[S
                 if member.isfile() and not _HIDDEN.search(member.name):
                     inner = cast(IO[bytes], tar.extractfile(member))
                     yield from _unpack(f"{name}/{member.name}", inner, False, depth + 1)
+            _check_end(tar)
     elif head.startswith(b"PK\x03\x04") and depth == 0 and b"[Content_Types].xml" not in head:
         with zipfile.ZipFile(stream) as archive:
             if any(entry.flag_bits & _ENCRYPTED for entry in archive.infolist()):
@@ -125,4 +143,11 @@ def _unpack(name: str, stream: IO[bytes], named: bool, depth: int) -> Iterator[S
                 if not entry.endswith("/") and not _HIDDEN.search(entry):
                     yield from _unpack(f"{name}/{entry}", archive.open(entry), False, depth + 1)
     else:
-        yield Source(name, head, stream, named)
+        yield Source(name, head, stream, named, packed=depth > 0)
+
+
+def _check_end(tar: tarfile.TarFile) -> None:
+    """tarfile takes a missing or garbled header for the end, which is really blocks of zeros."""
+    rest = cast(IO[bytes], tar.fileobj)
+    if rest.tell() - tar.offset < tarfile.BLOCKSIZE or rest.read(HEAD_BYTES).strip(b"\0"):
+        raise tarfile.ReadError("a file's header is missing or garbled")

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from broker.cli.progress import progress_bar
 from broker.errors import InputError
 
 if TYPE_CHECKING:
@@ -84,18 +83,6 @@ def _reading_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@contextmanager
-def _progress_bar(output: Path) -> Iterator[Progress | None]:
-    if not sys.stderr.isatty() or str(output) == "-":
-        yield None
-        return
-    from rich import console, progress
-
-    with progress.Progress(console=console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Starting", total=None)
-        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
-
-
 @click.command()
 @click.option("--model", "-m", required=True, metavar="NAME|DIR", help=_MODEL_HELP)
 @click.option("--output", "-o", required=True, type=_PATH, metavar="FILE", help=_OUTPUT_HELP)
@@ -117,7 +104,7 @@ def classify(model: str, output: Path, every_epoch: bool, explain: bool, **share
     inputs = reading.sorted(output)
     pipeline = Pipeline(model, inputs.format or "native", not reading.no_cuts, reading.schemas, FILE_LIMITS)
     outcomes: Counter[tuple[str, str]] = Counter()
-    with _progress_bar(output) as progress:
+    with progress_bar(str(output) != "-") as progress:
         if inputs.format:
             tables = classify_packets(pipeline, inputs.paths, explain, progress)
         else:
@@ -176,7 +163,7 @@ def features(
         extractor = find_feature_set(str(set_name)).bind(bands, {})
     reading = Reading(**shared)
     inputs = reading.sorted(output)
-    with _progress_bar(output) as progress:
+    with progress_bar(str(output) != "-") as progress:
         write_tables(
             feature_tables(extractor, selection, reading.light_curves(inputs, bands, progress)), output
         )
@@ -203,7 +190,7 @@ def plot(model: str, output: Path, object_id: str | None, all_dates: bool, **sha
         raise InputError(f"{output}: the output's name must end in one of {', '.join(FORMATS)}.")
     loaded, reading = load_model(model), Reading(**shared)
     inputs = reading.sorted(output)
-    with _progress_bar(output) as progress:
+    with progress_bar(str(output) != "-") as progress:
         found = _find_object(reading.light_curves(inputs, loaded.survey, progress), object_id)
     with replacing(output) as draft:
         save_figure(object_view(loaded, found.object_ids[0].decode(), found.curves), draft, all_dates)

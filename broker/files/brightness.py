@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from broker.files.columns import plain
 from broker.files.sheet import Sheet
@@ -100,7 +101,7 @@ def _flux_scale(sheet: Sheet, zero_point: float | None, flux: Array, error: Arra
         scales = {word: _njy_per_named_unit(sheet, word) for word in words.drop_nulls().unique()}
         if any(scales.values()):
             stated["the unit column"] = words.replace_strict(
-                scales, default=None, return_dtype=float
+                scales, default=None, return_dtype=pl.Float64
             ).to_numpy()
     # Beside a calibrated flux, a column such as SNANA's ZEROPT describes the image and not the flux.
     calibrated = bool(stated) or alias == "fluxcal"

@@ -1,9 +1,7 @@
 """FITS tables: SNANA's pairs of HEAD and PHOT files, and plain ones."""
 
-import shutil
 import warnings
 from collections.abc import Iterator
-from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,16 +55,13 @@ def _is_head(table: _Table) -> bool:
 
 
 def _load(source: Source) -> _Table | None:
-    """The first table, mapped from an uncompressed copy, so that it need not fit in memory."""
+    """The first table, mapped from the disk, so that it need not fit in memory."""
     from astropy.io import fits
     from astropy.table import Table
 
-    with NamedTemporaryFile() as copy, warnings.catch_warnings(action="ignore"):
-        copy.write(source.head)
-        shutil.copyfileobj(source.stream, copy)
-        copy.flush()
+    with source.on_disk() as path, warnings.catch_warnings(action="ignore"):
         try:
-            with fits.open(copy.name, character_as_bytes=True) as parts:
+            with fits.open(path, character_as_bytes=True) as parts:
                 for part in parts:
                     if isinstance(part, fits.BinTableHDU | fits.TableHDU):
                         columns = Table.read(part, mask_invalid=False, strip_spaces=False)

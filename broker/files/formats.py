@@ -61,8 +61,8 @@ class _Formats:
         if head.startswith(b"SIMPLE  ="):
             yield from self._fits.add(source)
         elif head.startswith(b"PAR1"):
-            path = Path(source.name)
-            yield from read_parquet(source, source.name if path.suffix != ".gz" and path.is_file() else None)
+            with source.on_disk() as path:
+                yield from read_parquet(path, source.name)
         elif is_snana_text(head) and (source.name.upper().endswith(".DAT") or b"VARLIST:" in head):
             yield from self._text.add(source.name, source.read())
         elif b"\nOBS:" in head:

@@ -57,7 +57,7 @@ def find_header(source: Source) -> Header | None:
                 continue
         for separator in reversed(_SEPARATORS):
             names = split(line.text.lstrip("# "), separator) if separator in line.text else []
-            if separator == BLANKS and re.search("[,;|]", line.text):
+            if _is_false_separator(separator, line.text):
                 continue
             known = len(candidates(names))
             score = (known > 1 and not commented, known)
@@ -66,6 +66,13 @@ def find_header(source: Source) -> Header | None:
                     names.pop()
                 best, best_score = Header(names, separator, line.number, line.end, {}), score
     return best and _with_described_units(source, best)
+
+
+def _is_false_separator(separator: str, line: str) -> bool:
+    """Blanks next to another separator, or tabs that only align the columns."""
+    if separator == BLANKS:
+        return bool(re.search("[,;|]", line))
+    return separator == "\t" and "\t\t" in line.strip()
 
 
 def _lines(head: bytes) -> Iterator[_Line]:

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from broker.batch import HEAD, Alerts
-from broker.photometry import Curves
+from broker.photometry import Array, Curves
 
 
 class LightCurves(NamedTuple):
@@ -49,7 +49,7 @@ class LightCurves(NamedTuple):
         return Alerts(self.object_ids.take(owners), heads, curves)
 
 
-def _hash_ids(object_ids: NDArray[np.bytes_]) -> NDArray[np.uint64]:
+def _hash_ids(object_ids: NDArray[np.bytes_]) -> Array:
     digest = np.zeros(len(object_ids), np.uint64)
     letters = np.ascontiguousarray(object_ids).view(np.uint8).reshape(len(object_ids), object_ids.itemsize)
     for letter in letters.T:
@@ -58,7 +58,7 @@ def _hash_ids(object_ids: NDArray[np.bytes_]) -> NDArray[np.uint64]:
     return digest
 
 
-def _mix(value: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mix(value: Array) -> Array:
     """The finaliser of SplitMix64: a bijection in which every input bit moves every output bit."""
     value = (value ^ (value >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> 27)) * np.uint64(0x94D049BB133111EB)

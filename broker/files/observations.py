@@ -1,5 +1,7 @@
 """The rows of any table as points and context: the one place where loose input takes the internal form."""
 
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from broker.files.sheet import Sheet
 from broker.photometry import DETECTION, DETECTION_SNR, EARLIEST_MJD, FORCED, LATEST_MJD, LIMIT, POINT, Array
 from broker.surveys import Survey
 
+_METADATA_NAME = re.compile("meta|label|host|redshift", re.I)
 _JD_OF_MJD_ZERO = 2400000.5
 _TAI_AHEAD_DAYS = 37 / 86400  # since 2017
 _TIME_SENTINELS = (0.0, -1.0, -9.0, -99.0, -777.0, -999.0, -9999.0, -99999.0)
@@ -40,11 +43,12 @@ def holds_photometry(sheet: Sheet) -> bool:
 
 
 def holds_metadata(sheet: Sheet) -> bool:
-    roles = sheet.roles.keys()
-    return "object_id" in roles and bool(roles & _CONTEXT_RANGES.keys()) and not roles & {"mjd", "band"}
+    """Its name must say so too, or an earlier table of features could pass for one."""
+    named = _METADATA_NAME.search(Path(sheet.origin).name)
+    return bool(named) and "object_id" in sheet.roles and not holds_photometry(sheet)
 
 
-def require(sheet: Sheet, *roles: str) -> None:
+def _require(sheet: Sheet, *roles: str) -> None:
     for role in roles:
         if role not in sheet.roles:
             others = f" (or {', '.join(ALIASES[role].split()[1:4])}, ...)" if role in ALIASES else ""
@@ -61,9 +65,9 @@ class ObservationReader:
         self._bands_count_from_zero = False
 
     def read(self, sheet: Sheet) -> Observations:
-        require(sheet, "object_id", "mjd", "band")
+        _require(sheet, "object_id", "mjd", "band")
         if not sheet.roles.keys() & {"flux_err", "mag_err"}:
-            require(sheet, *(["mag_err"] if "mag" in sheet.roles else ["flux", "flux_err"]))
+            _require(sheet, *(["mag_err"] if "mag" in sheet.roles else ["flux", "flux_err"]))
         points = np.zeros(sheet.frame.height, POINT)
         points["mjd"] = mjd = _read_times(sheet)
         bands = self._read_bands(sheet)

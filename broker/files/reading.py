@@ -55,7 +55,8 @@ def stream_light_curves(
 
     Everything is read before the first batch comes, so an InputError is raised before any. Points
     wait in a temporary file. `metadata` is a path or a table; without it, a table among the inputs
-    that gives redshifts or positions and no photometry serves. Without `facts`, they hold only ids.
+    serves that has no photometry and a name such as metadata.csv or labels.csv. With `facts=False` the
+    facts are the ids alone, which is quicker.
     """
     paths = [paths] if isinstance(paths, str | Path) else list(paths)
     with closing(_Collector(survey, zero_point, facts)) as collector:

@@ -31,7 +31,7 @@ _MISSING = [
 ]
 _PLAIN_ID = rf"^[A-Za-z0-9_-]{{1,{MAX_ID_BYTES}}}$"
 _ROUNDED_ID = r"^(\d([.,]\d+)?[eE]\+\d+|\d{17,}[.,]0+)$"
-_LARGEST_EXACT_INTEGER = {pl.Float32: 2**24, pl.Float64: 2**53}
+_LARGEST_EXACT_INTEGER = {"Float32": 2**24, "Float64": 2**53}
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Sheet:
         cells = self.cells("object_id")
         if cells.dtype.is_float():
             cells = cells.fill_nan(None)
-            inexact = (cells.abs() >= _LARGEST_EXACT_INTEGER.get(type(cells.dtype), 0)) | (cells % 1 != 0)
+            inexact = (cells.abs() >= _LARGEST_EXACT_INTEGER.get(str(cells.dtype), 0)) | (cells % 1 != 0)
             self.refuse(inexact, "object_id", "is a float, which may have lost digits. Store ids as text")
             return cells.cast(pl.Int64).cast(pl.String)
         written = cells.cast(pl.String)

@@ -9,25 +9,22 @@ import polars as pl
 from broker.errors import InputError
 from broker.files.header import described_units
 from broker.files.sheet import Sheet
-from broker.sources import Source
 
 BLOCK_ROWS = 1 << 18
 
 
-def read_parquet(source: Source, path: str | None) -> Iterator[Sheet]:
-    """`path` is given when the source is a plain file, which can then be read in parts."""
+def read_parquet(path: str, origin: str) -> Iterator[Sheet]:
     try:
-        file = path or source.read()
-        scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-        description = pl.read_parquet_metadata(file).get("table_meta_yaml")  # astropy's
-        units = described_units(description, source.name) if description else {}
-        yield _sheet(scan.head(0).collect(), source.name, 0, units)
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        description = pl.read_parquet_metadata(path).get("table_meta_yaml")  # astropy's
+        units = described_units(description, origin) if description else {}
+        yield _sheet(scan.head(0).collect(), origin, 0, units)
         start = 0
         for frame in scan.collect_batches(chunk_size=BLOCK_ROWS):
-            yield _sheet(frame, source.name, start, units)
+            yield _sheet(frame, origin, start, units)
             start += frame.height
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"{source.name} is damaged or cut short: {str(error).splitlines()[0]}") from error
+        raise InputError(f"{origin} is damaged or cut short: {str(error).splitlines()[0]}") from error
 
 
 def read_memory(table: Any, origin: str) -> Iterator[Sheet]:
