@@ -121,7 +121,7 @@ def merge_alerts(
         stop = settle(points, start, settled, stop, scratch)
         header["n_points"] = _keep_newest(points, start, stop - start, bounds.points)
         _merge_context(header["context"], new_context[alert])
-        now = max(head["mjd"], marks[alert])
+        now = np.fmax(head["mjd"], marks[alert])
         header["touched"] = max(header["touched"], now) if header["revision"] else now
         header["revision"] += 1
         summary["revision"] = header["revision"]

@@ -75,6 +75,9 @@ class Baseline:
         self._curves, self._schemas = {}, {}
         self._encode = msgspec.json.Encoder().encode
 
+    def forget(self):
+        self._curves = {}
+
     def process(self, payloads):
         return self.score([alert for payload in payloads for alert in self._read(payload)])
 
@@ -148,5 +151,7 @@ class Baseline:
             self._schemas["native"] = fastavro.parse_schema(json.loads((SCHEMAS / "alert.avsc").read_text()))
         stream = io.BytesIO(payload[_SINGLE_OBJECT_HEADER:])
         alert = fastavro.schemaless_reader(stream, self._schemas["native"], None)
-        points = {alert["band"]: [(alert["mjd"], alert["flux"], alert["flux_err"])]}
+        points = {}
+        for row in alert["points"]:
+            points.setdefault(row["band"], []).append((row["mjd"], row["flux"], row["flux_err"]))
         return [(alert["object_id"], alert["alert_id"], alert["mjd"], points)]
