@@ -86,9 +86,9 @@ def _draw_band(axes: Axes, band: Band, fit_mjd: list[float], first: float, last:
     axes.plot(
         mjd[limits], LIMIT_SIGMAS * error[limits], "v", color=band.colour, mfc="white", ms=4, alpha=0.55
     )
-    axes.plot(
-        fit_mjd, np.array(band.fit) / NJY_PER_MICROJY, color=band.colour, linewidth=1.2, label=band.name
-    )
+    times = np.array(fit_mjd)
+    fit = np.where((times >= first) & (times <= last), band.fit, np.nan) / NJY_PER_MICROJY
+    axes.plot(times, fit, color=band.colour, linewidth=1.2, label=band.name)
 
 
 def _draw_probabilities(axes: Axes, view: ObjectView) -> None:

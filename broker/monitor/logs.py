@@ -105,6 +105,3 @@ def _short(value: object) -> str:
 def printable(text: str) -> str:
     """With control characters escaped, so that it cannot steer a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-_printable = printable

@@ -13,7 +13,7 @@ from broker.scoring.explain import Driver, explain
 
 MAX_EPOCHS = 150
 FIT_SAMPLES = 240
-FIT_REACH_DAYS = 25.0  # the fit is not drawn farther than this from every point
+LONGEST_GAP_DAYS = 60.0  # the fit is not drawn across a longer one
 LEAD_DAYS, TAIL_DAYS = 30.0, 60.0
 DRIVERS = 6
 
@@ -107,7 +107,8 @@ def _focus(mjd: Array, detections: Array) -> tuple[float, float]:
     if not len(mjd):
         return np.nan, np.nan
     first, last = (detections if len(detections) else mjd)[[0, -1]]
-    return float(max(mjd[0], first - LEAD_DAYS)), float(min(mjd[-1], last + TAIL_DAYS))
+    near = mjd[(mjd >= first - LEAD_DAYS) & (mjd <= last + TAIL_DAYS)]
+    return float(near[0]), float(near[-1])
 
 
 def _fit(model: Model, seen: Curves, focus: tuple[float, float]) -> tuple[Array, Array]:
@@ -116,8 +117,8 @@ def _fit(model: Model, seen: Curves, focus: tuple[float, float]) -> tuple[Array,
     if not len(mjd):
         return np.empty(0), np.empty((len(model.survey.bands), 0))
     times = np.union1d(np.linspace(mjd[0], mjd[-1], FIT_SAMPLES), np.linspace(*focus, FIT_SAMPLES))
-    near = mjd.searchsorted(times + FIT_REACH_DAYS) > mjd.searchsorted(times - FIT_REACH_DAYS)
-    return times, np.where(near, fit_curve(seen, model.survey, times), np.nan)
+    gap = mjd[mjd.searchsorted(times)] - mjd[mjd.searchsorted(times, side="right") - 1]
+    return times, np.where(gap <= LONGEST_GAP_DAYS, fit_curve(seen, model.survey, times), np.nan)
 
 
 def _bands(model: Model, points: Array, fit: Array) -> list[Band]:

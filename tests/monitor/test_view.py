@@ -45,7 +45,7 @@ def test_the_fit_follows_each_bands_points(model, points):
 def test_no_fit_is_drawn_between_seasons(model):
     view = view_of(model, [point(60000), point(60010), point(60300, flux=0, kind=FORCED)])
     assert np.isnan(np.interp([60005, 60150], view.fit_mjd, view.bands[0].fit)).tolist() == [False, True]
-    assert view.focus == (60000, 60070)
+    assert view.focus == (60000, 60010)
 
 
 def test_a_long_curve_is_thinned_but_keeps_its_first_and_last_answers(model):

@@ -104,7 +104,9 @@ async function refreshList({ holdRows }) {
   if (!holdRows) showRows(answer);
 }
 
-const bestObserved = (rows) => rows.reduce((best, row) => (row.n_detections > best.n_detections ? row : best));
+// The object to open first: a well-sampled transient, rather than a star with years of points.
+const sampling = (row) => row.n_detections / (row.age_days + 100);
+const bestObserved = (rows) => rows.reduce((best, row) => (sampling(row) > sampling(best) ? row : best));
 
 async function refreshObject() {
   const id = chosenId();

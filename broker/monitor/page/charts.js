@@ -57,10 +57,11 @@ function line(times, values, x, y) {
   return values.map((value, i) => (value == null ? "" : `${move(i)}${x(times[i])} ${y(value)}`)).join("");
 }
 
-/** A band's points in the chosen unit. In magnitudes a faint measurement becomes an upper limit. */
+/** A band's points in the chosen unit. In magnitudes a faint one is a limit, and a negative one has no place. */
 function marks(band, magnitudes) {
-  return band.mjd.map((mjd, index) => {
+  return band.mjd.flatMap((mjd, index) => {
     const [flux, error, kind] = [band.flux[index], band.flux_err[index], band.kind[index]];
+    if (magnitudes && flux < -LEAST_SNR_FOR_MAGNITUDE * error) return [];
     const limit = kind === "limit" || (magnitudes && flux < LEAST_SNR_FOR_MAGNITUDE * error);
     const njy = limit ? LIMIT_SIGMAS * error : flux;
     const value = magnitudes ? magnitude(njy) : njy / 1000;

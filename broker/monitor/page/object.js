@@ -99,12 +99,16 @@ function charts(view) {
       "div",
       { class: "bar" },
       html("h3", {}, "Light curve"),
-      html("span", { class: "muted key" }, "● detection  ○ forced  ▽ limit  — Gaussian process"),
-      html("span", { class: "bands" }, view.bands.map(bandToggle)),
-      choice("magnitudes", "Magnitudes"),
-      choice("allDates", "All dates"),
+      html("span", { class: "muted key" }, "● detection  ○ forced  ▽ limit  — GP fit"),
+      html(
+        "span",
+        { class: "bar" },
+        html("span", { class: "bands" }, view.bands.map(bandToggle)),
+        choice("magnitudes", "Magnitudes"),
+        choice("allDates", "All dates"),
+      ),
     ),
-    lightCurve(view, bands, choices.magnitudes, { ...frame, height: 290 }),
+    lightCurve(view, bands, choices.magnitudes, { ...frame, height: 280 }),
     tracks.length > 0 && [
       html(
         "div",
@@ -113,7 +117,7 @@ function charts(view) {
         html("span", { class: "muted key" }, "from the points observed up to each date"),
         tracks.map((track) => html("span", { class: "legend" }, swatch(track.colour), track.name)),
       ),
-      probabilities(view, tracks, { ...frame, height: 150 }),
+      probabilities(view, tracks, { ...frame, height: 140 }),
     ],
   );
 }
