@@ -52,11 +52,11 @@ class Ranking(NamedTuple):
 
 
 class Reliability(NamedTuple):
-    """For each occupied bin of probability: the mean stated, the share that was true, and the count."""
+    """For each occupied bin of probability: the mean stated, the share that was true, and its weight."""
 
     stated: Array
     observed: Array
-    counts: Array
+    totals: Array
 
 
 def confusion(labels: Array, predicted: Array, n_classes: int) -> Array:
@@ -113,28 +113,34 @@ def log_losses(labels: Array, probabilities: Array) -> Array:
     return losses
 
 
-def weighted_log_loss(labels: Array, probabilities: Array, class_weights: Array | None = None) -> float:
-    """PLAsTiCC's metric: each present class's mean log-loss, averaged with these weights, or equal ones."""
-    counts = np.bincount(labels, minlength=probabilities.shape[1])
-    sums = np.bincount(labels, log_losses(labels, probabilities), len(counts))
-    present = counts > 0
+def class_mean(labels: Array, values: Array, class_weights: Array | None = None) -> float:
+    """The mean of each present class's values, averaged with these weights, or equal ones."""
+    counts = np.bincount(labels)
+    present = np.flatnonzero(counts)
     weights = None if class_weights is None else np.asarray(class_weights)[present]
-    return float(np.average(sums[present] / counts[present], weights=weights))
+    return float(np.average(np.bincount(labels, values)[present] / counts[present], weights=weights))
 
 
-def reliability(is_positive: Array, probability: Array) -> Reliability:
+def weighted_log_loss(labels: Array, probabilities: Array, class_weights: Array | None = None) -> float:
+    """PLAsTiCC's metric, in which a rare class counts as much as a common one."""
+    return class_mean(labels, log_losses(labels, probabilities), class_weights)
+
+
+def reliability(is_positive: Array, probability: Array, weights: Array | float = 1.0) -> Reliability:
     bins = np.minimum((probability * _CALIBRATION_BINS).astype(np.int64), _CALIBRATION_BINS - 1)
-    counts, stated, true = (np.bincount(bins, weights) for weights in (None, probability, is_positive))
-    occupied = counts > 0
+    totals, stated, true = (
+        np.bincount(bins, weights * values) for values in (np.ones(len(bins)), probability, is_positive)
+    )
+    occupied = np.unique(bins)
     return Reliability(
-        stated[occupied] / counts[occupied], true[occupied] / counts[occupied], counts[occupied]
+        stated[occupied] / totals[occupied], true[occupied] / totals[occupied], totals[occupied]
     )
 
 
-def calibration_error(is_positive: Array, probability: Array) -> float:
+def calibration_error(is_positive: Array, probability: Array, weights: Array | float = 1.0) -> float:
     """Expected calibration error: the mean gap between stated and observed, over ten equal bins."""
-    stated, observed, counts = reliability(is_positive, probability)
-    return float(np.average(np.abs(stated - observed), weights=counts))
+    stated, observed, totals = reliability(is_positive, probability, weights)
+    return float(np.average(np.abs(stated - observed), weights=totals))
 
 
 def bootstrap_all(metrics: Callable[..., Mapping[str, float]], *arrays: Array) -> dict[str, Estimate]:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from broker.photometry import Array
+from training.metrics import Ranking
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -57,9 +58,21 @@ def lines(
         axes.grid()
         if crowded:
             axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-        elif len(series) > 1:
+        elif any(series):
             axes.legend()
     return png.getvalue()
+
+
+def precision_recall(rankings: Mapping[str, Ranking]) -> bytes:
+    """As steps, whose area is the PR-AUC."""
+    series = {
+        f"{name} ({ranked.pr_auc:.3f})": (
+            np.append(0, np.repeat(ranked.recall, 2)[:-1]),
+            np.repeat(ranked.precision, 2),
+        )
+        for name, ranked in rankings.items()
+    }
+    return lines(series, "Completeness (recall)", "Purity (precision)")
 
 
 def bars(names: Sequence[str], series: Mapping[str, ArrayLike], label: str) -> bytes:

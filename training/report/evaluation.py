@@ -1,0 +1,113 @@
+"""What `snbroker evaluate` writes: evaluation.json, report.html and the model's card."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from broker.errors import InputError
+from broker.scoring.bundle import Model
+from training import metrics
+from training.datasets import Labelled
+from training.report import charts, page, tables
+from training.report.assessment import AGES, Answers, Assessment, Judge, answer, importance
+from training.report.card import CARD, model_card
+from training.selection import fingerprints
+
+log = logging.getLogger(__name__)
+
+EVALUATION_FORMAT = 1
+_FEATURES_SHOWN = 20
+_RELIABILITY_AGES = (5, 20)
+_FEWEST_IN_BIN = 10  # objects, for a bin to be drawn
+
+
+def evaluate(model: Model, labelled: Labelled, output: Path, protocol: str = "") -> Assessment:
+    """`labelled` is as `load_for_model` gives it. `protocol` is a sentence on what the objects are."""
+    if labelled.classes != model.classes or np.isin(fingerprints(labelled), model.trained_on).any():
+        raise InputError("A model is judged on objects of its own classes that it was not trained on")
+    output.mkdir(parents=True, exist_ok=True)
+    judge, answers = Judge(model, labelled), answer(model, labelled.curves)
+    assessment = Assessment(
+        model=model.label,
+        protocol=f"Judged on {labelled.size:,} objects that the model was not trained on. {protocol}".strip(),
+        objects=dict(zip(model.classes, judge.counts.tolist(), strict=True)),
+        focus=model.classes[judge.focus],
+        conditions={condition: judge.skill(given) for condition, given in answers.items()},
+        importance=importance(model, labelled),
+    )
+    tree = {"format_version": EVALUATION_FORMAT} | {
+        key: _plain(value) for key, value in assessment._asdict().items()
+    }
+    (output / "evaluation.json").write_bytes(msgspec.json.format(msgspec.json.encode(tree)) + b"\n")
+    report = page.document(f"Evaluation of {model.label}", _report(model, assessment, judge, answers))
+    (output / "report.html").write_text(report, "utf-8")
+    (output / CARD).write_text(model_card(model, assessment), "utf-8")
+    log.info("Wrote evaluation.json, report.html and %s to %s.", CARD, output)
+    return assessment
+
+
+def _plain(value: object) -> object:
+    """Named tuples as mappings, which JSON would otherwise get as bare lists."""
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _report(
+    model: Model, assessment: Assessment, judge: Judge, answers: dict[str, Answers]
+) -> Iterator[page.Html]:
+    yield page.paragraph(model.manifest.description)
+    yield page.paragraph(tables.method(assessment))
+    yield page.table(*tables.overall(assessment))
+    yield page.table(*tables.classes(model, assessment))
+
+    yield page.heading("Skill against age")
+    for name in ("pr_auc", "macro_f1"):
+        title = tables.score_titles(assessment.focus)[name]
+        series = {
+            condition: (AGES, [skill.by_age[age][name] for age in AGES])
+            for condition, skill in assessment.conditions.items()
+        }
+        chart = charts.lines(series, "Days from the first detection", title)
+        yield page.figure(chart, f"{title} as curves grow, with 95% intervals.")
+
+    for condition, skill in assessment.conditions.items():
+        yield page.heading(condition.capitalize())
+        yield page.table(*tables.by_class(assessment, condition))
+        yield page.table(*tables.by_age(assessment, condition))
+        yield _precision_recall(judge, answers[condition])
+        yield _reliability(judge, answers[condition])
+        chart = charts.confusion_matrix(skill.confusion, model.classes, model.classes)
+        yield page.figure(chart, "Percent of each true class, whole curves.")
+
+    yield page.heading("Importance")
+    names, shifts = zip(*list(assessment.importance.items())[:_FEATURES_SHOWN], strict=True)
+    chart = charts.bars(names, {"": shifts}, "Mean absolute SHAP value")
+    yield page.figure(
+        chart, "How far each feature moves the true class's score, on a sample of whole curves."
+    )
+    yield page.table(*tables.leading_features(model, assessment, _FEATURES_SHOWN))
+
+
+def _precision_recall(judge: Judge, answers: Answers) -> page.Html:
+    ranked = {
+        judge.classes[i]: metrics.ranking(judge.labels == i, answers.whole[:, i]) for i in judge.present
+    }
+    return page.figure(charts.precision_recall(ranked), "Each class against the rest, whole curves.")
+
+
+def _reliability(judge: Judge, answers: Answers) -> page.Html:
+    shown = {f"{age} days": answers.by_age[age] for age in _RELIABILITY_AGES} | {"whole curve": answers.whole}
+    series = {}
+    for name, probabilities in shown.items():
+        sample = judge.labels == judge.focus, probabilities[:, judge.focus]
+        stated, observed, _ = metrics.reliability(*sample, judge.prior_weights)
+        drawn = metrics.reliability(*sample).totals >= _FEWEST_IN_BIN
+        series[name] = stated[drawn], observed[drawn]
+    focus = judge.classes[judge.focus]
+    chart = charts.lines(series, f"Stated probability of {focus}", f"Share that is {focus}", diagonal=True)
+    return page.figure(
+        chart, f"Calibration, in bins of at least {_FEWEST_IN_BIN} objects. The diagonal is ideal."
+    )
