@@ -1,6 +1,7 @@
 """The files inside folders, archives and compression."""
 
 import gzip
+import io
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO, NamedTuple, cast
+from typing import IO, Any, NamedTuple, cast
 
 from isal import igzip, isal_zlib
 
@@ -19,8 +20,7 @@ from broker.errors import InputError
 
 HEAD_BYTES = 256 << 10
 _MAX_NESTING = 4
-_ENCRYPTED = 1
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     EOFError,
     zlib.error,
     isal_zlib.IsalError,
@@ -102,22 +102,30 @@ def open_sources(path: Path, named: bool) -> Iterator[tuple[Iterator[Source], Ca
         raise InputError(f"{path} is damaged or cut short: {error}.") from error
 
 
-class _Rejoined:
-    """A stream with the bytes that were read to recognise it put back."""
+class _Rejoined(io.RawIOBase):
+    """A stream with the bytes that were read to recognise it put back. It seeks only forwards."""
 
     def __init__(self, head: bytes, stream: IO[bytes]) -> None:
-        self._head, self._stream = head, stream
+        self._head, self._stream, self._position = io.BytesIO(head), stream, 0
 
-    def read(self, size: int) -> bytes:
-        if not self._head:
-            return self._stream.read(size)
-        part, self._head = self._head[:size], self._head[size:]
-        return part + self._stream.read(size - len(part))
+    def read(self, size: int = -1) -> bytes:
+        part = self._head.read(size)
+        part += self._stream.read(size - len(part) if size >= 0 else size)
+        self._position += len(part)
+        return part
 
-    def readinto(self, buffer: memoryview) -> int:
+    def readinto(self, buffer: Any) -> int:
         part = self.read(len(buffer))
         buffer[: len(part)] = part
         return len(part)
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, position: int, whence: int = 0) -> int:
+        while self._position < position and self.read(min(position - self._position, HEAD_BYTES)):
+            pass
+        return self._position
 
 
 def _unpack(name: str, stream: IO[bytes], named: bool, depth: int) -> Iterator[Source]:
@@ -126,28 +134,37 @@ def _unpack(name: str, stream: IO[bytes], named: bool, depth: int) -> Iterator[S
     head = stream.read(HEAD_BYTES)
     whole = cast(IO[bytes], _Rejoined(head, stream))
     if head.startswith(b"\x1f\x8b"):
-        yield from _unpack(name, cast(IO[bytes], igzip.IGzipFile(fileobj=whole, mode="rb")), named, depth + 1)
+        yield from _unpack(name, igzip.open(whole), named, depth + 1)  # type: ignore[no-untyped-call]
     elif head[257:262] == b"ustar":
-        with tarfile.open(fileobj=whole, mode="r|") as tar:
-            while member := tar.next():
-                tar.members.clear()  # type: ignore[attr-defined]  # or it remembers every one
-                if member.isfile() and not _HIDDEN.search(member.name):
-                    inner = cast(IO[bytes], tar.extractfile(member))
-                    yield from _unpack(f"{name}/{member.name}", inner, False, depth + 1)
-            _check_end(tar)
+        for entry, inner in _tar_members(whole):
+            yield from _unpack(f"{name}/{entry}", inner, False, depth + 1)
     elif head.startswith(b"PK\x03\x04") and depth == 0 and b"[Content_Types].xml" not in head:
-        with zipfile.ZipFile(stream) as archive:
-            if any(entry.flag_bits & _ENCRYPTED for entry in archive.infolist()):
-                raise InputError(f"{name} is encrypted. Unpack it.")
-            for entry in sorted(archive.namelist()):
-                if not entry.endswith("/") and not _HIDDEN.search(entry):
-                    yield from _unpack(f"{name}/{entry}", archive.open(entry), False, depth + 1)
+        for entry, inner in _zip_members(name, stream):
+            yield from _unpack(f"{name}/{entry}", inner, False, depth + 1)
     else:
         yield Source(name, head, stream, named, packed=depth > 0)
 
 
-def _check_end(tar: tarfile.TarFile) -> None:
-    """tarfile takes a missing or garbled header for the end, which is really blocks of zeros."""
-    rest = cast(IO[bytes], tar.fileobj)
-    if rest.tell() - tar.offset < tarfile.BLOCKSIZE or rest.read(HEAD_BYTES).strip(b"\0"):
-        raise tarfile.ReadError("a file's header is missing or garbled")
+def _tar_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    with tarfile.TarFile(fileobj=stream) as tar:
+        while member := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]  # or it remembers every one
+            if not member.isfile() or _HIDDEN.search(member.name):
+                continue
+            if member.size > HEAD_BYTES or member.issparse():
+                yield member.name, cast(IO[bytes], tar.extractfile(member))
+            elif len(content := stream.read(member.size)) == member.size:  # quicker, for SNANA's small files
+                yield member.name, io.BytesIO(content)
+        # tarfile takes a missing or garbled header for the end, which is really blocks of zeros.
+        if stream.tell() - tar.offset < tarfile.BLOCKSIZE or stream.read(HEAD_BYTES).strip(b"\0"):
+            raise tarfile.ReadError("a file's header is missing or garbled")
+
+
+def _zip_members(name: str, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            for entry in sorted(archive.namelist()):
+                if not entry.endswith("/") and not _HIDDEN.search(entry):
+                    yield entry, archive.open(entry)
+    except (RuntimeError, OSError, ValueError) as error:  # encrypted, of a rare compression, or garbled
+        raise InputError(f"{name} cannot be unpacked: {error}.") from error

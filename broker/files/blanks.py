@@ -18,13 +18,9 @@ class Tabbed(NamedTuple):
 
 def tabbed(text: bytes, key: bytes = b"") -> Tabbed:
     """The cells of the lines that begin with `key`, without it, without comments and without empty rows."""
-    lines = text.count(b"\n") + 1
-    out, starts, widths = (
-        np.empty(len(text) + 1, np.uint8),
-        np.empty(lines, np.int64),
-        np.empty(lines, np.int64),
-    )
-    size, rows = _tab(np.frombuffer(text, np.uint8), np.frombuffer(key, np.uint8), out, starts, widths)
+    characters, out = np.frombuffer(text, np.uint8), np.empty(len(text) + 1, np.uint8)
+    starts, widths = np.empty((2, np.count_nonzero(characters == _NEWLINE) + 1), np.int64)
+    size, rows = _tab(characters, np.frombuffer(key, np.uint8), out, starts, widths)
     return Tabbed(out[:size].tobytes(), starts[:rows], widths[:rows])
 
 

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -84,13 +85,21 @@ class _Block:
             raise self._misshapen()
         return self._without_decoration(frame[:, :width])
 
+    @cached_property
+    def _has_quoted_cells(self) -> bool:
+        """If not, a quotation mark is text, as in `5" seeing`."""
+        return b'"' in self.text and bool(re.search(rb'(?m)(?:^|[,;|\s])"', self.text))
+
     def _read(self, text: bytes, separator: str, width: int) -> pl.DataFrame:
+        if b"#" in text:
+            text = re.sub(rb"(?m)^ +#", b"#", text)
         try:
             return pl.read_csv(
                 separator.join(map(str, range(width))).encode() + b"\n" + text,
                 separator=separator,
                 infer_schema=False,
                 comment_prefix="#",
+                quote_char='"' if self._has_quoted_cells else None,
                 encoding="utf8-lossy",
             )
         except pl.exceptions.PolarsError as error:
@@ -108,9 +117,11 @@ class _Block:
     def _without_decoration(self, frame: pl.DataFrame) -> pl.DataFrame:
         # Files joined with `cat` repeat the header.
         decoration = frame[:, -1].eq_missing(self.header.names[-1])
-        if frame.width > 1 and frame[:, -1].has_nulls():
-            first = frame[:, 0]
-            alone = frame.select(pl.all_horizontal(pl.exclude(first.name).is_null())).to_series()
+        first = frame[:, 0]
+        if (first.str.starts_with("---") | first.str.starts_with("===")).any():
+            decoration |= first.str.contains(r"^[-=+ ]+$").fill_null(False)
+        if frame.width > 3 and frame[:, -1].has_nulls():
+            alone = frame[:, 2:].select(pl.all_horizontal(pl.all().is_null())).to_series()
             alone &= ~first.str.contains(r"^\s*\w[\w.+-]*\s*$")
             for row in (alone & first.str.contains(r"\d{5}[.,]\d")).arg_true()[:1]:
                 cause = f"its cells are not separated by {self.header.separator!r}, as the header's are"
@@ -128,7 +139,7 @@ class _Block:
     def _misshapen(self) -> InputError:
         width = len(self.header.names)
         for line, cells in self._rows():
-            if cells is None or (len(cells) <= width and any(cell.count('"') % 2 for cell in cells)):
+            if cells is None or (self._has_quoted_cells and any(cell.count('"') % 2 for cell in cells)):
                 return InputError(
                     f"{self.name}, line {line}: a quotation mark is not closed, or is inside a cell."
                 )
@@ -146,11 +157,11 @@ class _Block:
         row_lines: list[int] = []
 
         def lines() -> Iterator[str]:
-            text = io.StringIO(self.text.decode(errors="replace"), newline="\n")
+            text = io.StringIO(self.text.decode(errors="replace").replace("\r", ""), newline="\n")
             for number, line in enumerate(text, self.lines_before + 1):
                 if self.header.separator == BLANKS:
                     line = re.sub(r"(^|\s)#.*", "", line).replace("\t", " ").strip()
-                if line and (row_lines or not line.startswith("#")):
+                if line and (row_lines or not line.lstrip(" ").startswith("#")):
                     row_lines.append(number)
                     yield line
 

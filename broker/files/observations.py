@@ -140,7 +140,7 @@ def _read_angles(sheet: Sheet, role: str) -> pl.Series:
 def _read_times(sheet: Sheet) -> Array:
     """MJD from MJD or JD, whose ranges are far apart; NaN where missing."""
     times, alias = sheet.numbers("mjd").to_numpy(), sheet.column("mjd").alias
-    is_jd = times > _JD_OF_MJD_ZERO
+    is_jd = (times > _JD_OF_MJD_ZERO) & (times <= _JD_OF_MJD_ZERO + LATEST_MJD)
     if is_jd.any():
         if sheet.cells("mjd").dtype == pl.Float32:
             raise sheet.error("a JD in 32 bits is rounded to a quarter of a day. Store times in 64 bits")

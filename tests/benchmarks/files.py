@@ -20,7 +20,8 @@ from tempfile import TemporaryDirectory
 
 PLASTICC_POINTS, SPCC_POINTS, ID_STEP = 1_421_705, 2_052_860, 10**9
 READ = """import sys, broker.files, broker.surveys
-for _ in broker.files.stream_light_curves(sys.argv[1], broker.surveys.SURVEYS[sys.argv[2]], facts=False): pass"""
+survey = broker.surveys.SURVEYS[sys.argv[2]]
+for _ in broker.files.stream_light_curves(sys.argv[1], survey, facts=False): pass"""
 
 FORMATS = ("sorted.csv", "shuffled.csv", "sorted.csv.gz", "sorted.parquet", "sorted.ecsv", "RUN_HEAD.FITS")
 CASES = [

@@ -56,6 +56,9 @@ SAME = {
     ),
     "upper case": CLEAN.upper(),
     "notes": TABLE.with_columns(note=pl.lit('a, "b"\nc'), empty=None).write_csv(),
+    "arcseconds": lines(HEADER + ",note", *(row + ',1.5" seeing' for row in ROWS)),
+    "indented comment": lines(HEADER, "  # a, b, c, d, e, f, g", *ROWS),
+    "rules": lines(HEADER, "----,----,----,----,----", *ROWS, "=====", "Made on Monday, by me"),
     "float id": CLEAN.replace("\n12,", "\n12.0,"),
 }
 

@@ -1,4 +1,5 @@
 import gzip
+import shutil
 
 import astropy.units as u
 import numpy as np
@@ -145,3 +146,12 @@ def test_the_ztf_sample_loses_only_its_exact_repeats(data):
     light_curves = read_light_curves(data / "ztf_bts", ZTF)
     assert len(light_curves.curves.points) == pl.read_csv(data / "ztf_bts/photometry.csv.gz").n_unique()
     assert light_curves.size == light_curves.facts["class"].count() == 2150
+
+
+def test_large_and_small_members_of_an_archive(tmp_path):
+    table = observations(["1", "2"], n_points=6000).unique(["object_id", "mjd"], maintain_order=True)
+    (folder := tmp_path / "run").mkdir()
+    (folder / "a.bin").write_bytes(bytes(600_000))
+    table[:-10].write_csv(folder / "b.csv")
+    table[-10:].write_parquet(folder / "c.parquet")
+    assert_holds(read_light_curves(shutil.make_archive(folder, "gztar", folder), DES), table)
