@@ -69,7 +69,7 @@ class Decoder:
 
         A container that is unreadable in part is listed once, and its sound alerts are returned too. An
         alert that fails a cut has its reason set. Blocks while a new schema is fetched from a registry,
-        and raises RegistryDown if that fails.
+        and raises RegistryDown if that fails, or InputError if `schemas` is needed and missing or broken.
         """
         parts, causes, dropped = [], dict[int, str](), 0
         with self._lock:

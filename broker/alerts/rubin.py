@@ -21,7 +21,7 @@ from broker.alerts.convert import (
 )
 from broker.batch import Reason
 from broker.jit import inline, kernel
-from broker.photometry import DETECTION, EARLIEST_MJD, FORCED, HISTORY, TRIGGER, WITHDRAWN, Array
+from broker.photometry import DETECTION, EARLIEST_MJD, FORCED, HISTORY, LATEST_MJD, TRIGGER, WITHDRAWN, Array
 from broker.surveys import LSST
 
 
@@ -38,8 +38,7 @@ LAYOUT = Layout(
     title="a Rubin alert",
     alert={
         "alert_id": integer("diaSourceId", "alertId"),
-        "object_id": integer("diaObject.diaObjectId"),
-        "trigger_object_id": integer("diaSource.diaObjectId"),
+        "object_id": integer("diaSource.diaObjectId"),
         "asteroid_id": integer("diaSource.ssObjectId", "ssSource.ssObjectId", "ssObject.ssObjectId"),
         "ra": number("diaSource.ra"),
         "dec": number("diaSource.dec", "diaSource.decl"),
@@ -93,14 +92,13 @@ def convert(alerts: Array, rows: Array, rules: Rules, draft: Draft) -> None:
 
         photoz = alert.photoz if alert.photoz > 0 else np.nan  # 0 would mean Galactic
         set_context(draft.context[index], alert.ra, alert.dec, photoz, alert.photoz_err, alert.mwebv)
-        object_id = alert.trigger_object_id or alert.object_id
-        _write_decimal(object_id, draft.ids, index)
+        _write_decimal(alert.object_id, draft.ids, index)
         if trigger == NOT_FOUND:
             head.reason = Flaw.NO_TRIGGER
             continue
         set_alert_ids(head, alert.alert_id, rows[trigger].source_id, points[trigger])
         head.reason = _failed_cut(alert, rows[trigger], first_mjd, cuts)
-        if object_id == 0 and head.reason != Reason.ASTEROID:
+        if alert.object_id == 0 and head.reason != Reason.ASTEROID:
             head.reason = Reason.NO_OBJECT_ID
 
 
@@ -145,7 +143,7 @@ def _failed_cut(alert: Any, trigger: Any, first_mjd: float, cuts: Any) -> Reason
         return Reason.BAD_PIXELS
     if cuts.negative and (alert.negative != 0 or trigger.flux < 0):
         return Reason.NEGATIVE
-    if cuts.variable and trigger.mjd_tai - first_mjd > cuts.variable_days:
+    if cuts.variable and first_mjd + cuts.variable_days < trigger.mjd_tai < LATEST_MJD:
         return Reason.VARIABLE
     return Reason.NONE
 

@@ -18,6 +18,7 @@ from broker.errors import BrokerError, InputError
 
 _TIMEOUT_SECONDS = 5.0
 _SCHEMA_NOT_FOUND = 40403  # the registry's own error code
+_RUBIN_IDS = range(700, 10_000)  # 100 times the major version, plus the minor
 _ELASTICC_FILE = "elasticc.v0_9_1.alert.avsc"
 
 
@@ -39,14 +40,16 @@ class Schemas:
             if key != native.prefix():
                 raise UnreadableError(f"the schema fingerprint {key[2:].hex()} is not that of a native alert")
             return native.schema()
-        if framing is Framing.CONFLUENT and (self._source or self._format == "rubin"):
+        if framing is Framing.CONFLUENT:
             schema_id = int.from_bytes(key.removeprefix(CONFLUENT_MAGIC), "big")
-            if self._source is None:
-                raise UnreadableError(
-                    f"the message names schema {schema_id}, but no folder or registry of schemas is set "
-                    "(--schemas, or input.schemas)"
+            if self._source:
+                return self._source.by_id(schema_id)
+            if self._format == "rubin" and schema_id in _RUBIN_IDS:
+                # The setup is at fault: as dead letters, the whole stream would go unclassified.
+                raise InputError(
+                    f"These Rubin alerts only name their schema ({schema_id}). Give a folder of schemas or "
+                    "the URL of a registry with --schemas, or with `input.schemas` in the configuration."
                 )
-            return self._source.by_id(schema_id)
         if self._format == "elasticc" and isinstance(self._source, Folder):
             return self._source.by_name(_ELASTICC_FILE)  # its stream sent records with no framing
         raise UnreadableError("not Avro: it starts with no container header and names no known schema")

@@ -80,8 +80,7 @@ def write_long(at: int, value: int) -> int:
     while bits & ~0x7F:
         at = store_byte(at, bits & 0x7F | 0x80)
         bits = (bits >> 7) & 0x01FF_FFFF_FFFF_FFFF
-    at = store_byte(at, bits)
-    return at
+    return int(store_byte(at, bits))
 
 
 @inline

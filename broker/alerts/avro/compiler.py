@@ -2,6 +2,7 @@
 
 import json
 from enum import IntEnum
+from itertools import product
 from typing import Any, NamedTuple
 
 import fastavro
@@ -14,7 +15,7 @@ from broker.alerts.avro.faults import (
     MAX_SCHEMA_TYPES,
     UnreadableError,
 )
-from broker.alerts.avro.layout import Kind, Layout
+from broker.alerts.avro.layout import ALERT_CELLS, CELL_BYTES, POINT_CELLS, Kind, Layout
 from broker.photometry import Array
 
 
@@ -162,7 +163,9 @@ class _Compiler:
             if name not in self._recursive:
                 self._recursive.append(name)
             return [Step(Op.CALL, jump=self._recursive.index(name))]  # `program` fills in the real jump
-        fields = [[Step(Op.NEW_POINT, number=self._origins[path])]] if path in self._origins else []
+        fields = []
+        if path is not None and path in self._origins:
+            fields.append([Step(Op.NEW_POINT, number=self._origins[path])])
         self._open_records.append(name)
         for field in schema["fields"]:
             field_path = None if path is None else f"{path}.{field['name']}".removeprefix(".")
@@ -178,15 +181,14 @@ class _Compiler:
 
 
 def _cells_by_field(layout: Layout) -> dict[str, tuple[Kind, bool, int]]:
-    alert, point = layout.blank_alert().dtype.fields, layout.blank_point().dtype.fields
+    """For each wanted path: what it must hold, whether it belongs to a point, and its offset in the row."""
     cells = {}
-    for name, column in layout.alert.items():
+    for index, column in enumerate(layout.alert.values(), len(ALERT_CELLS)):
         for field in column.fields:
-            cells[field] = column.kind, False, alert[name][1]
-    for name, column in layout.point.items():
-        for field in column.fields:
-            for origin in layout.origins:
-                cells[f"{origin}.{field}"] = column.kind, True, point[name][1]
+            cells[field] = column.kind, False, index * CELL_BYTES
+    for index, column in enumerate(layout.point.values(), len(POINT_CELLS)):
+        for origin, field in product(layout.origins, column.fields):
+            cells[f"{origin}.{field}"] = column.kind, True, index * CELL_BYTES
     return cells
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cramjam
-from isal import isal_zlib as zlib
+from isal import isal_zlib
 
 from broker.alerts.avro.binary import encode_bytes, encode_long
 from broker.alerts.avro.faults import CAUSES, MAX_MESSAGE_BYTES, Fault, UnreadableError
@@ -72,17 +72,17 @@ def decompress(block: Block | bytes, codec: int, max_bytes: int = MAX_MESSAGE_BY
     data = block.data
     try:
         if codec == Codec.DEFLATE:
-            inflater = zlib.decompressobj(wbits=-zlib.MAX_WBITS)
+            inflater = isal_zlib.decompressobj(wbits=-isal_zlib.MAX_WBITS)
             data = inflater.decompress(data, max_bytes + 1)
             size, sound = len(data), inflater.eof
         elif codec == Codec.SNAPPY:
             packed, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
             size = cramjam.snappy.decompress_raw_len(packed)
             data = bytes(cramjam.snappy.decompress_raw(packed)) if size <= max_bytes else b""
-            sound = zlib.crc32(data) == int.from_bytes(checksum, "big")
+            sound = isal_zlib.crc32(data) == int.from_bytes(checksum, "big")
         else:
             size, sound = len(data), True
-    except (zlib.error, cramjam.DecompressionError):
+    except (isal_zlib.error, cramjam.DecompressionError):  # type: ignore[misc]  # a wrong stub
         size, sound = 0, False
     if size > max_bytes:
         raise UnreadableError(f"{CAUSES[Fault.TOO_LARGE]} after decompression")

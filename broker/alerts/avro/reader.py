@@ -1,5 +1,6 @@
 """Reads a batch of messages into rows, whatever their framing, schemas and codecs."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -144,7 +145,7 @@ class _Batch:
         if id(data) in self.held:
             return 0
         self.held[id(data)] = data
-        return memoryview(data).nbytes
+        return sys.getsizeof(data)
 
     def decompress(self, message: int) -> bytes:
         """Point the frame at a new body that has its blocks decompressed, up to the first bad one."""
