@@ -21,7 +21,7 @@ from broker.alerts.decoder import FORMATS
 from broker.alerts.schemas import Schemas
 from broker.sources import Source, list_files, open_sources
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 64 << 10
 _MEMBERS_TRIED = 100  # of an archive, before it counts as one of something else
 _NO_FIELDS = Layout("Avro", alert={}, point={}, origins={}, required=())
 

@@ -16,6 +16,9 @@ from broker.photometry import DETECTION, FORCED, LIMIT
 from broker.pipeline import Pipeline
 from tests.alerts.made import bare, decoder, reasons
 
+ELASTICC_NAMES = ("midPointTai", "filterName", "psFlux", "psFluxErr")
+SAMPLES = {"ztf": "ztf_alerts/*/*.avro", "rubin": "rubin_alerts/*/*.avro", "elasticc": "elasticc/alerts.avro"}
+
 
 def read(path):
     content = path.read_bytes()
@@ -51,10 +54,6 @@ def rubin_points(alert):
         if mjd < 1e5 and flux is not None and math.isfinite(flux + error):
             kind = FORCED if "diaForcedSourceId" in row else DETECTION
             yield mjd - 37 / 86_400, "ugrizy".index(band.lower()), kind, flux, error
-
-
-ELASTICC_NAMES = ("midPointTai", "filterName", "psFlux", "psFluxErr")
-SAMPLES = {"ztf": "ztf_alerts/*/*.avro", "rubin": "rubin_alerts/*/*.avro", "elasticc": "elasticc/alerts.avro"}
 
 
 @pytest.mark.parametrize("split", [False, True], ids=["as messages", "as files"])
@@ -130,3 +129,15 @@ def test_one_supernova_ends_the_same_in_any_order_and_is_ia(data):
     assert pipelines[1].outcomes["duplicate"] == len(packets) == 34
     assert len({p.store.curve(b"ZTF21abiuvdk").points.tobytes() for p in pipelines}) == 1
     assert ordered["probabilities"] == mixed["probabilities"] and ordered["class"] == "Ia"
+
+
+def test_the_plasticc_model_tells_ia_from_ii_in_elasticc_alerts(data):
+    from sklearn.metrics import roc_auc_score
+
+    with (data / "elasticc/labels.csv").open() as file:
+        labels = {row["object_id"]: row["class"] for row in csv.DictReader(file)}
+    payloads = list(read_packets([data / SAMPLES["elasticc"]]))
+    records = [json.loads(record) for record in Pipeline("plasticc", format="elasticc").process(payloads)]
+    assert len(records) == len(payloads)
+    is_ia = [labels[record["object_id"]] == "Ia" for record in records]
+    assert roc_auc_score(is_ia, [record["probabilities"]["Ia"] for record in records]) >= 0.88

@@ -45,7 +45,7 @@ def split_blocks(chunks: Iterable[bytes], sync: bytes) -> Iterator[Block | bytes
         stop = start + size
         plausible = records >= 0 and 0 <= size <= MAX_MESSAGE_BYTES
         if plausible and fill(stop + SYNC_BYTES) and buffer.startswith(sync, stop):
-            yield Block(records, bytes(buffer[start:stop]))
+            yield Block(records, bytes(memoryview(buffer)[start:stop]))
             del buffer[: stop + SYNC_BYTES]
         else:
             fill(MAX_MESSAGE_BYTES)
@@ -76,7 +76,7 @@ def decompress(block: Block | bytes, codec: int, max_bytes: int = MAX_MESSAGE_BY
             data = inflater.decompress(data, max_bytes + 1)
             size, sound = len(data), inflater.eof
         elif codec == Codec.SNAPPY:
-            packed, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+            packed, checksum = memoryview(data)[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
             size = cramjam.snappy.decompress_raw_len(packed)
             data = bytes(cramjam.snappy.decompress_raw(packed)) if size <= max_bytes else b""
             sound = isal_zlib.crc32(data) == int.from_bytes(checksum, "big")

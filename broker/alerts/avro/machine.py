@@ -117,19 +117,21 @@ def _read_block(
             next_step += 1
             op = step.op
 
+            if op == Op.SKIP_NULLABLES:
+                at, fault = _skip_nullables(at, end, step.number, step.size, step.null_tag)
+                if fault != Fault.NONE:
+                    return fault
+                continue
             if step.null_tag != NEVER_NULL:
-                present = False
-                for _ in range(step.number if op == Op.SKIP_NULLABLES else 1):
-                    if at >= end:
-                        return Fault.OVERRUN
-                    tag = load_byte(at)
-                    present = tag != step.null_tag
-                    if present and tag != step.null_tag ^ _OTHER_TAG:
-                        return Fault.BAD_INDEX
-                    at += 1 + step.size if present and op == Op.SKIP_NULLABLES else 1
-                if op == Op.SKIP_NULLABLES or not present:
+                if at == end:
+                    return Fault.OVERRUN
+                tag = load_byte(at)
+                at += 1
+                if tag == step.null_tag:
                     next_step += step.span
                     continue
+                if tag != step.null_tag ^ _OTHER_TAG:
+                    return Fault.BAD_INDEX
 
             cell = (point if step.in_point else alert) + step.offset
             if op == Op.SKIP:
@@ -177,6 +179,20 @@ def _read_block(
                 break
         store_int64(store_int64(store_int64(alert, message), points.used), at)  # layout.ALERT_CELLS
     return Fault.NONE if at == end else Fault.LEFTOVER
+
+
+@inline
+def _skip_nullables(at: int, end: int, count: int, size: int, null_tag: int) -> tuple[int, Fault]:
+    """Loops over runs of like tags: the processor can then run ahead of each tag, and need not await it."""
+    while count > 0:
+        before = count
+        while count > 0 and at < end and load_byte(at) == null_tag ^ _OTHER_TAG:
+            at, count = at + 1 + size, count - 1
+        while count > 0 and at < end and load_byte(at) == null_tag:
+            at, count = at + 1, count - 1
+        if count == before:
+            return at, Fault.BAD_INDEX if at < end else Fault.OVERRUN
+    return at, Fault.NONE
 
 
 @inline

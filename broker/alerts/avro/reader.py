@@ -28,6 +28,7 @@ from broker.photometry import Array
 FindSchema = Callable[[Framing, bytes], bytes]
 
 _Key = tuple[Framing, bytes]
+_UNCOMPRESSED = Codec.NULL.value  # NumPy compares slowly with an enum
 
 
 class Rows(NamedTuple):
@@ -86,11 +87,11 @@ class Reader:
             frame = batch.frames[message]
             try:
                 if not frame["program"]:
-                    key = Framing(frame["framing"]), bytes_between(frame["key"], frame["key_end"])
+                    key = Framing(int(frame["framing"])), bytes_between(frame["key"], frame["key_end"])
                     program = self._program(key, batch.unknown)
                     frame["program"] = program.ctypes.data
                     held_bytes += batch.hold(program)
-                if frame["codec"] != Codec.NULL:
+                if frame["codec"] != _UNCOMPRESSED:
                     held_bytes += batch.hold(batch.decompress(message))
             except UnreadableError as error:
                 batch.refusals[message] = str(error)
@@ -133,8 +134,8 @@ class _Batch:
         self.frames, n_unready = frames_of(payloads, known)
         self.unready: list[int] = []  # last message first
         if n_unready:
-            needy = (self.frames["program"] == 0) | (self.frames["codec"] != Codec.NULL)
-            self.unready = np.flatnonzero(needy & (self.frames["fault"] == Fault.NONE))[::-1].tolist()
+            needy = (self.frames["program"] == 0) | (self.frames["codec"] != _UNCOMPRESSED)
+            self.unready = np.flatnonzero(needy & (self.frames["fault"] == Fault.NONE.value))[::-1].tolist()
         self.refusals: dict[int, str] = {}
         self.unknown: dict[_Key, str] = {}
         self.held: dict[int, object] = {}
