@@ -10,7 +10,7 @@ import numpy as np
 
 from broker.errors import BrokerError
 from broker.jit import inline, kernel
-from broker.photometry import CONTEXT, POINT, Array, Curves
+from broker.photometry import CONTEXT, POINT, Array, Curves, unknown_context
 from broker.surveys import MAX_BANDS
 
 STATE_FORMAT = 1
@@ -28,7 +28,7 @@ HEADER = np.dtype(
 )
 HEADER_BYTES, POINT_BYTES, ID_BYTES = HEADER.itemsize, POINT.itemsize, 8
 
-NEW_OBJECT = np.array([(STATE_FORMAT, 0, 0, 0, 0, np.inf, (np.nan,) * len(CONTEXT))], HEADER).tobytes()
+NEW_OBJECT = np.array([(STATE_FORMAT, 0, 0, 0, 0, np.inf, unknown_context(1)[0])], HEADER).tobytes()
 
 
 class Workspace(NamedTuple):

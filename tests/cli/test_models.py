@@ -24,7 +24,7 @@ def test_a_misspelt_model_is_a_wrong_call():
 
 
 def test_help_imports_nothing_heavy():
-    script = "from broker.cli import main; import sys; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    script = "import sys, broker.cli; broker.cli.main(['--help'], standalone_mode=False); print(*sys.modules)"
     words = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
