@@ -6,6 +6,9 @@ from enum import IntEnum
 MAX_MESSAGE_BYTES = 32 << 20  # as sent, and again after decompression
 MAX_MESSAGE_ALERTS = 100_000
 MAX_MESSAGE_POINTS = 1_000_000
+# A message may have one alert and one point for each byte as sent, and this many more. So the memory that a
+# batch takes stays in proportion to its size, however well it was compressed.
+SPARE_ROWS = 5_000
 MAX_SCHEMA_BYTES = 1 << 20
 MAX_SCHEMA_TYPES = 20_000  # a named type counts at each use
 MAX_DEPTH = 64
@@ -45,6 +48,9 @@ CAUSES: dict[int, str] = {
     Fault.BAD_INDEX: "garbled Avro, or the wrong schema: a union or enum index is out of range",
     Fault.BAD_COUNT: "garbled Avro: it counts more items than it has bytes",
     Fault.TOO_DEEP: f"values are nested more than {MAX_DEPTH} deep",
-    Fault.TOO_MANY: f"the message has over {MAX_MESSAGE_ALERTS:,} alerts or {MAX_MESSAGE_POINTS:,} points",
+    Fault.TOO_MANY: (
+        f"the message has over {MAX_MESSAGE_ALERTS:,} alerts or {MAX_MESSAGE_POINTS:,} points, "
+        "or is compressed to under a byte for each"
+    ),
     Fault.NO_ALERTS: "the Avro container holds no alert",
 }

@@ -38,7 +38,18 @@ class Codec(IntEnum):
 # The key is what names the schema: its text, or the bytes before the record. All places are addresses.
 # A container's sync marker ends at `body`. `program` is 0 until the schema is known.
 # `lost` counts the records of faulty blocks.
-_FRAME_FIELDS = ("framing", "codec", "key", "key_end", "body", "end", "program", "fault", "lost")
+_FRAME_FIELDS = (
+    "framing",
+    "codec",
+    "key",
+    "key_end",
+    "body",
+    "end",
+    "program",
+    "fault",
+    "lost",
+    "sent_bytes",
+)
 FRAME = np.dtype([(name, "i8") for name in _FRAME_FIELDS])
 KNOWN = np.dtype([(name, "i8") for name in ("framing", "key", "key_size", "program")])
 
@@ -63,7 +74,7 @@ def _find_frames(addresses: Array, sizes: Array, known: Array, frames: Array) ->
     for message in range(len(frames)):
         frame, start, size = frames[message], addresses[message], sizes[message]
         frame.key = frame.body = start
-        frame.end = start + size
+        frame.end, frame.sent_bytes = start + size, size
         if size == 0:
             frame.fault = Fault.EMPTY
         elif size > MAX_MESSAGE_BYTES:

@@ -12,7 +12,7 @@ import numpy as np
 
 from broker.alerts.avro.binary import read_count, read_long, read_span
 from broker.alerts.avro.compiler import NEVER_NULL, STEP, Op
-from broker.alerts.avro.faults import MAX_DEPTH, MAX_MESSAGE_ALERTS, MAX_MESSAGE_POINTS, Fault
+from broker.alerts.avro.faults import MAX_DEPTH, MAX_MESSAGE_ALERTS, MAX_MESSAGE_POINTS, SPARE_ROWS, Fault
 from broker.alerts.avro.framing import SYNC_BYTES, Framing
 from broker.alerts.avro.layout import CELL_BYTES
 from broker.alerts.avro.memory import (
@@ -53,8 +53,8 @@ def read_messages(frames: Array, first: int, stop: int, tables: Array) -> tuple[
     while message < stop and max(alerts.used, points.used) < FULL_ROWS:
         frame = frames[message]
         if frame.program != 0:
-            alerts.limit = alerts.used + MAX_MESSAGE_ALERTS
-            points.limit = points.used + MAX_MESSAGE_POINTS
+            alerts.limit = alerts.used + min(MAX_MESSAGE_ALERTS, frame.sent_bytes + SPARE_ROWS)
+            points.limit = points.used + min(MAX_MESSAGE_POINTS, frame.sent_bytes + SPARE_ROWS)
             frame.fault = _read_message(frame, message, alerts, points, stack)
         faults += frame.fault != Fault.NONE or frame.program == 0
         message += 1

@@ -198,6 +198,10 @@ BROKEN = {
     "posing field": (raw_container(record("top", **{"points.x": "float"}), (1, bytes(4))), "no field id"),
     "bad deflate": (raw_container(PLAIN, (1, b"\xff\xff"), codec="deflate"), "not valid deflate"),
     "bad snappy": (raw_container(PLAIN, (1, b"\1\0\2" + bytes(4)), codec="snappy"), "not valid snappy"),
+    "too well compressed": (
+        container(POINTS, {"id": 1, "points": [{"x": 1}] * 20_000}, codec="deflate"),
+        "under a byte for each",
+    ),
     "too many alerts": (raw_container(PLAIN, (100_001, bytes(100_001))), "over 100,000 alerts"),
     "too many points": (
         raw_container(POINTS, (1, b"\0" + bare("long", 10**6 + 1) + bytes(10**6 + 2))),
