@@ -127,6 +127,10 @@ def sort_inputs(paths: Iterable[str | Path]) -> Inputs:
             raise InputError(
                 f"{first} holds {first_format} alerts and {file} {other}. Give one kind at a time."
             )
+    if len(formats) < len(files):
+        log.info(
+            "Reading %d files of alerts, and leaving out %d others.", len(formats), len(files) - len(formats)
+        )
     return Inputs(first_format, [file for file in files if file in formats])
 
 

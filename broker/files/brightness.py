@@ -128,9 +128,7 @@ def _check_default_zero_point(sheet: Sheet, flux: Array, error: Array) -> None:
         raise sheet.error(f"{name!r} is in counts, with no zero point. {advice}")
     for title in sheet.titles:
         if (match := _UNIT_IN_TEXT.search(title)) and float(match[1] or 0) != SNANA_ZERO_POINT:
-            raise sheet.error(
-                f"a line above its header says {match[0]!r}, but {name!r} has no unit. {advice}"
-            )
+            raise sheet.error(f"a title or comment says {match[0]!r}, but {name!r} has no unit. {advice}")
     if "mag" in sheet.roles:
         bright = flux > DETECTION_SNR * error
         implied = _magnitudes(sheet, "mag")[bright] + 2.5 * np.log10(flux[bright])

@@ -9,7 +9,7 @@ from broker.surveys import Survey
 
 # For each role its names, the preferred one first, in lower case and without punctuation.
 ALIASES = {
-    "object_id": "objectid oid snid diaobjectid ztfid objid cid object objectname name sn id",
+    "object_id": "objectid oid snid diaobjectid ztfid objid cid object objectname name id",
     "mjd": "mjd midpointmjdtai midpointtai mjdobs obsmjd jd jdobs obsjd hmjd hjd bjd time t",
     "band": "band passband flt filter filtername bandpass bandname filt filtercode fid filterid",
     "flux": "flux fluxcal psfflux psflux forcediffimflux",
@@ -28,8 +28,8 @@ ALIASES = {
 # A value's error is named after it, as in `flux_err` and `e_mag`, or has one of the names below.
 _ERROR_FORMS = "{}err {}error {}unc {}uncertainty {}sigma e{} d{} err{} sigma{} sig{}"
 _ERROR_ALIASES = {
-    "flux": "fluxerr fluxerror err error",
-    "mag": "magerr sigmapsf magerror emag err error",
+    "flux": "fluxerr fluxerror",
+    "mag": "magerr sigmapsf magerror emag",
     "redshift": "",
 }
 # Other units stand in brackets, as in `flux [mJy]`. No survey measures megajanskys.
@@ -80,6 +80,9 @@ def candidates(names: Iterable[str]) -> dict[str, list[Column]]:
     for role, aliases in _ERROR_ALIASES.items():
         if role in found:
             look_for(f"{role}_err", f"{_ERROR_FORMS.replace('{}', found[role][0].alias)} {aliases}")
+    # A bare `err` can belong only to a table's one measurement.
+    if len(measured := found.keys() & {"flux", "mag"}) == 1 and f"{min(measured)}_err" not in found:
+        look_for(f"{min(measured)}_err", "err error")
     return found
 
 

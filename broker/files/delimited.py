@@ -16,6 +16,7 @@ from broker.files.sheet import Sheet
 from broker.sources import Source
 
 BLOCK_BYTES = 8 << 20
+_FIRST_COMMENTS_BYTES = 1000
 _END_MARK = "\x1e"
 _LINES_IN_A_CELL = 100
 
@@ -27,6 +28,7 @@ def read_delimited(source: Source, header: Header) -> Iterator[Sheet]:
     # A repeated name gets a suffix that leaves its role as it is.
     names = [name + " " * header.names[:index].count(name) for index, name in enumerate(header.names)]
     titles = source.head[: header.size].decode(errors="replace").splitlines()[:-1]
+    titles += re.findall(r"(?m)^ *#.*", first_rows[:_FIRST_COMMENTS_BYTES].decode(errors="replace"))
     lines_before = header.lines
     for text in _whole_rows(source, first_rows):
         block = _Block(source.name, text, header, lines_before)

@@ -23,6 +23,7 @@ Progress = Callable[[str, int, int], None]
 _TABLE_SUFFIXES = (".csv", ".tsv", ".ecsv", ".csv.gz", ".tsv.gz", ".ecsv.gz")
 _NOTES = re.compile(r"(README.*|\.(LIST|IGNORE|DUMP|LOG|md|py|ipynb))$", re.I)
 _REFUSED = {
+    (b"Obj\x01",): "is an Avro file that is damaged, or holds no ZTF, Rubin or ELAsTiCC alerts",
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text. Save it as UTF-8 (in Excel, `CSV UTF-8`)",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or a nested zip. Save it as CSV, or unpack it",
     (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed, but not with gzip or zip. Unpack it",

@@ -46,7 +46,7 @@ def find_header(source: Source) -> Header | None:
     best: Header | None = None
     best_score = (False, 0)
     for line in _lines(source.head):
-        commented = line.text.startswith("#")
+        commented = line.text.lstrip().startswith("#")
         if best and not commented:
             cells = split(line.text, best.separator)
             if _is_row(cells, best):

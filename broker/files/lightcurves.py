@@ -62,5 +62,5 @@ def _mix(value: Array) -> Array:
     """The finaliser of SplitMix64: a bijection in which every input bit moves every output bit."""
     value = (value ^ (value >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> 27)) * np.uint64(0x94D049BB133111EB)
-    value ^= value >> 31
-    return value
+    mixed: Array = value ^ (value >> 31)
+    return mixed

@@ -10,8 +10,9 @@ import polars as pl
 
 from broker.photometry import POINT, Array, offsets_of
 
-BUCKET_POINTS = 1 << 20
-MEMORY_BYTES = 96 << 20
+BUCKET_POINTS = 1 << 17
+_BUCKETS_READ_AT_ONCE = 4
+MEMORY_BYTES = 64 << 20
 
 # NumPy moves raw bytes several times faster than it moves records.
 _RAW_POINT = np.dtype((np.void, POINT.itemsize))
@@ -60,7 +61,7 @@ class Pile:
     def _distribute(self, buckets: IO[bytes], places: Array, bucket_of_place: Array, cursors: Array) -> None:
         """Copy each row to its bucket's part of the file, with its owner's place in the output."""
         self._file.seek(0)
-        while len(rows := _read(self._file, BUCKET_POINTS).copy()):
+        while len(rows := _read(self._file, _BUCKETS_READ_AT_ONCE * BUCKET_POINTS).copy()):
             rows["owner"] = places[rows["owner"]]
             bucket = bucket_of_place[rows["owner"]]
             if (bucket[1:] < bucket[:-1]).any():

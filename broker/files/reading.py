@@ -51,7 +51,7 @@ def stream_light_curves(
     facts: bool = True,
     progress: Progress | None = None,
 ) -> Iterator[LightCurves]:
-    """Whole objects from files, folders and archives, about a million points at a time.
+    """Whole objects from files, folders and archives, about 130,000 points at a time.
 
     Everything is read before the first batch comes, so an InputError is raised before any. Points
     wait in a temporary file. `metadata` is a path or a table; without it, a table among the inputs

@@ -30,6 +30,7 @@ _MISSING = [
     "masked",
 ]
 _PLAIN_ID = rf"^[A-Za-z0-9_-]{{1,{MAX_ID_BYTES}}}$"
+_NO_ID = r"(?i)^(nan|null|none|n/a|<na>)$"
 _ROUNDED_ID = r"^(\d([.,]\d+)?[eE]\+\d+|\d{17,}[.,]0+)$"
 _LARGEST_EXACT_INTEGER = {"Float32": 2**24, "Float64": 2**53}
 
@@ -41,7 +42,7 @@ class Sheet:
     locate: Callable[[int], str]  # the file and line of a row; may be slow
     units: Mapping[str, str] = field(default_factory=dict)
     decimal_comma: bool = False
-    titles: Sequence[str] = ()  # the lines above the header
+    titles: Sequence[str] = ()  # and comments, near the header
 
     @cached_property
     def roles(self) -> dict[str, list[Column]]:
@@ -130,9 +131,10 @@ class Sheet:
             self.refuse(inexact, "object_id", "is a float, which may have lost digits. Store ids as text")
             return cells.cast(pl.Int64).cast(pl.String)
         written = cells.cast(pl.String)
-        if cells.dtype.is_integer() or written.rle().struct.field("value").str.contains(_PLAIN_ID).all():
+        if cells.dtype.is_integer() or _are_plain(written.rle().struct.field("value")):
             return written
         ids = self.words("object_id").str.normalize("NFC")
+        ids = ids.set(ids.str.contains(_NO_ID).fill_null(False), None)
         for wrong, cause in (
             (ids.str.len_bytes() > MAX_ID_BYTES, f"is longer than {MAX_ID_BYTES} bytes"),
             (ids.str.contains("[\x00\ufffd]"), "is not UTF-8 text. Save the file as UTF-8"),
@@ -141,6 +143,11 @@ class Sheet:
             self.refuse(wrong, "object_id", cause)
         # Integers that went through a float, as in a pandas column with a gap.
         return ids.str.replace(r"^([0-9]+)[.,]0+$", "$1")
+
+
+def _are_plain(ids: pl.Series) -> bool:
+    """The usual case, in which no id needs cleaning or checking."""
+    return (ids.str.contains(_PLAIN_ID) & ~ids.str.contains(_NO_ID)).all()
 
 
 def joined(sheets: list[Sheet]) -> Sheet:

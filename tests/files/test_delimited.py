@@ -84,6 +84,7 @@ WRONG_ROWS = {
     "1,2024-01-05,g,1,1": "mjd '2024-01-05' is not a number",
     "1,12.5,g,1,1": "mjd '12.5' is neither an MJD nor a JD",
     "1,60000.5,u,1,1": "band 'u' is not a band of the survey des",
+    "NULL,60000.5,g,1,1": "object_id 'NULL' is empty",
     ",60000.5,g,1,1": "object_id '' is empty",
     "1.23457E+17,60000.5,g,1,1": "object_id '1.23457E+17' is a float",
     "x" * 65 + ",60000.5,g,1,1": "is longer than 64 bytes",
