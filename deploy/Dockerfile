@@ -2,8 +2,6 @@
 FROM python:3.11-slim AS build
 COPY . /source
 RUN python -m venv /opt/snbroker && /opt/snbroker/bin/pip install --no-cache-dir /source
-# numba may compare a source file's time with its cache's, and an image keeps only whole seconds.
-RUN find /opt/snbroker/lib/*/site-packages/broker -name '*.py' -exec touch -d 2000-01-01 {} +
 RUN NUMBA_CACHE_DIR=/var/cache/snbroker /opt/snbroker/bin/python /source/deploy/compile_kernels.py
 
 FROM python:3.11-slim

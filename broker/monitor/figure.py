@@ -15,7 +15,6 @@ from broker.monitor.view import Band, ObjectView
 FORMATS = (".png", ".pdf", ".svg")
 NJY_PER_MICROJY = 1000
 LIMIT_SIGMAS = 5
-LEAST_PEAK_DRAWN = 0.1
 
 _FOR, _AGAINST = "#2fb37c", "#e8504f"
 _STYLE: dict[Any, Any] = {
@@ -92,8 +91,8 @@ def _draw_band(axes: Axes, band: Band, fit_mjd: list[float], first: float, last:
 
 
 def _draw_probabilities(axes: Axes, view: ObjectView) -> None:
-    for rank, track in enumerate(view.classes):
-        if rank == 0 or max(track.probabilities) >= LEAST_PEAK_DRAWN:
+    for track in view.classes:
+        if track.notable:
             (line,) = axes.step(
                 view.epochs, track.probabilities, where="post", marker="o", markevery=[-1], ms=3
             )

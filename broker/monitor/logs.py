@@ -9,6 +9,7 @@ The fixed message is what tells that a fault is a repeat.
 
 import json
 import logging
+import math
 import sys
 import threading
 import time
@@ -77,7 +78,7 @@ class JsonLines(logging.Formatter):
         }
         for name, value in vars(record).items():
             if name not in _STANDARD_FIELDS:
-                fields.setdefault(name, value if isinstance(value, int | float | None) else _short(value))
+                fields.setdefault(name, value if _is_json_number(value) else _short(value))
         if record.exc_info:
             fields["traceback"] = self.formatException(record.exc_info)
         return fields
@@ -95,6 +96,10 @@ class PlainLines(JsonLines):
         head = f"{fields.pop('time')[11:19]} {fields.pop('level'):<7} [{fields.pop('worker')}]"
         line = " ".join([head, fields.pop("message"), *(f"{key}={value!r}" for key, value in fields.items())])
         return "\n    ".join(printable(text) for text in [line, *trace])
+
+
+def _is_json_number(value: object) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
 def _short(value: object) -> str:

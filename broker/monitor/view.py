@@ -16,6 +16,7 @@ FIT_SAMPLES = 240
 LONGEST_GAP_DAYS = 60.0  # the fit is not drawn across a longer one
 LEAD_DAYS, TAIL_DAYS = 30.0, 60.0
 DRIVERS = 6
+NOTABLE_RANKS, NOTABLE_PROBABILITY = 3, 0.2
 
 # Each colour reads on white and on the page's dark background.
 _BAND_COLOURS = {
@@ -50,6 +51,7 @@ class Track(msgspec.Struct):
     name: str
     colour: str
     probabilities: list[float]
+    notable: bool  # worth a line in the chart
 
 
 class ObjectView(msgspec.Struct):
@@ -155,6 +157,9 @@ def _add_answers(view: ObjectView, model: Model, seen: Curves, lengths: Array) -
     ranking = np.argsort(-scores.probabilities[-1], kind="stable")
     colours = list(class_colours(model.classes).values())
     view.epochs = seen.points["mjd"][lengths - 1].tolist()
-    view.classes = [Track(model.classes[k], colours[k], scores.probabilities[:, k].tolist()) for k in ranking]
+    for index in ranking:
+        history = scores.probabilities[:, index].tolist()
+        notable = len(view.classes) < NOTABLE_RANKS or max(history) >= NOTABLE_PROBABILITY
+        view.classes.append(Track(model.classes[index], colours[index], history, notable))
     view.novelty = float(scores.novelty[-1])
     (view.drivers,) = explain(model, scores.features[-1:], ranking[:1], top=DRIVERS)

@@ -18,7 +18,7 @@ import logging
 from broker.monitor.logs import configure_logging
 configure_logging(worker=3)
 log = logging.getLogger("broker.kafka")
-log.info("Started")
+log.info("Started", extra={{"rate": float("inf")}})
 for offset in range(1000):
     log.warning("Dead letter: %s", {AWKWARD!r}, extra={{"offset": offset, "key": b"\\xff" * 9999}})
 log.error("Failed", exc_info=KeyError("why"))
@@ -26,6 +26,7 @@ log.error("Failed", exc_info=KeyError("why"))
     text = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stderr
     started, *letters, failed = map(json.loads, text.splitlines())
     assert (started["level"], started["worker"], started["message"]) == ("info", 3, "Started")
+    assert started["rate"] == "inf"  # JSON has no such number
     assert [letter["offset"] for letter in letters] == list(range(REPEATS_SHOWN))
     assert letters[0]["message"] == f"Dead letter: {AWKWARD}"
     assert len(letters[0]["key"]) == MAX_TEXT + len("...")

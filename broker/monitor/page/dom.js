@@ -4,7 +4,7 @@ function fill(node, { style = {}, on = {}, ...attributes }, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   for (const [name, value] of Object.entries(style)) node.style.setProperty(name, value);
   for (const [name, listener] of Object.entries(on)) node.addEventListener(name, listener);
-  node.append(...children.flat(2).filter((child) => child || child === 0));
+  node.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return node;
 }
 

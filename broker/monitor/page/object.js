@@ -4,12 +4,16 @@ import { lightCurve, padded, probabilities } from "./charts.js";
 import { byId, fact, fixed, html, meter, short, swatch } from "./dom.js";
 
 const CARD_PADDING = 34;
-const LEAST_PEAK_DRAWN = 0.1;
 const CLASSES_LISTED = 6;
 
 const choices = { magnitudes: false, allDates: false };
 const hiddenBands = new Set();
 let shown = null;
+
+const card = (...children) => html("div", { class: "card" }, children);
+
+const titleBar = (title, note, extras) =>
+  html("div", { class: "bar" }, html("h3", {}, title), html("span", { class: "muted key" }, note), extras);
 
 export function showObject(id, answer) {
   shown = { id, answer };
@@ -91,32 +95,20 @@ function charts(view) {
   const dates = padded(choices.allDates ? everyDate : view.focus, 0.02, 1);
   const frame = { width: byId("object").clientWidth - CARD_PADDING, dates };
   const bands = view.bands.filter(({ name }) => !hiddenBands.has(name));
-  const tracks = view.classes.filter((track, rank) => !rank || Math.max(...track.probabilities) >= LEAST_PEAK_DRAWN);
-  return html(
-    "div",
-    { class: "card" },
-    html(
-      "div",
-      { class: "bar" },
-      html("h3", {}, "Light curve"),
-      html("span", { class: "muted key" }, "● detection  ○ forced  ▽ limit  — GP fit"),
-      html(
-        "span",
-        { class: "bar" },
-        html("span", { class: "bands" }, view.bands.map(bandToggle)),
-        choice("magnitudes", "Magnitudes"),
-        choice("allDates", "All dates"),
-      ),
-    ),
+  const tracks = view.classes.filter((track) => track.notable);
+  const controls = html(
+    "span",
+    { class: "bar" },
+    html("span", { class: "bands" }, view.bands.map(bandToggle)),
+    choice("magnitudes", "Magnitudes"),
+    choice("allDates", "All dates"),
+  );
+  const legend = tracks.map((track) => html("span", { class: "legend" }, swatch(track.colour), track.name));
+  return card(
+    titleBar("Light curve", "● detection  ○ forced  ▽ limit  — GP fit", controls),
     lightCurve(view, bands, choices.magnitudes, { ...frame, height: 280 }),
     tracks.length > 0 && [
-      html(
-        "div",
-        { class: "bar" },
-        html("h3", {}, "Probability over time"),
-        html("span", { class: "muted key" }, "from the points observed up to each date"),
-        tracks.map((track) => html("span", { class: "legend" }, swatch(track.colour), track.name)),
-      ),
+      titleBar("Probability over time", "from the points observed up to each date", legend),
       probabilities(view, tracks, { ...frame, height: 140 }),
     ],
   );
@@ -129,7 +121,7 @@ function ranking(view) {
     html("span", { class: "number" }, fixed(history.at(-1), 3)),
   ];
   const rows = view.classes.slice(0, CLASSES_LISTED).map(row);
-  return html("div", { class: "card" }, html("h3", {}, "Probabilities now"), html("div", { id: "ranking" }, rows));
+  return card(titleBar("Probabilities now"), html("div", { id: "ranking" }, rows));
 }
 
 function drivers(view) {
@@ -144,15 +136,8 @@ function drivers(view) {
       html("span", { class: "number" }, (contribution < 0 ? "" : "+") + fixed(contribution, 2)),
     ];
   };
-  return html(
-    "div",
-    { class: "card" },
-    html(
-      "div",
-      { class: "bar" },
-      html("h3", {}, `Why ${view.classes[0].name}`),
-      html("span", { class: "muted key" }, "the features that moved its score most (TreeSHAP)"),
-    ),
+  return card(
+    titleBar(`Why ${view.classes[0].name}`, "the features that moved its score most (TreeSHAP)"),
     html("div", { id: "drivers" }, view.drivers.map(row)),
   );
 }
