@@ -62,7 +62,7 @@ def _strongest(phases: Phases, n_padded: int, n_points: int) -> int:
         ss = np.float32(n_points) - cc
         power = (ss * yc * yc + cc * ys * ys - (cs + cs) * yc * ys) / max(cc * ss - cs * cs, least)
         if power > to_beat:
-            best, to_beat = k, power * _ALIAS_MARGIN
+            best, to_beat = k, float(power * _ALIAS_MARGIN)
     return best
 
 

@@ -78,7 +78,7 @@ def _shap_values(trees: Trees, features: Array, output: int) -> Array:
 def _booster_description(trees: Trees, output: int) -> dict[str, Any]:
     """One margin of the trees as a regression model, in XGBoost's JSON model format."""
     columns = output - trees.outputs
-    members = np.flatnonzero((columns >= 0) & (columns < trees.values.shape[1]))
+    members = np.flatnonzero((columns >= 0) & (columns < trees.values.shape[1])).tolist()
     described = [
         _tree_description(trees, tree, columns[tree]) | {"id": place} for place, tree in enumerate(members)
     ]

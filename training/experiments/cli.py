@@ -5,14 +5,34 @@ from pathlib import Path
 
 import click
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
-
 
 @click.command()
 @click.argument("name", type=click.Choice(["garg2026", "vicedomini2020"]))
-@click.option("--data", required=True, type=_FOLDER, help="Folder that holds spcc/ and plasticc/.")
-@click.option("--output", required=True, type=_FOLDER, help="Folder for report.html and results.json.")
-@click.option("--only", multiple=True, metavar="PART", help="Run this part alone; may be repeated.")
-def experiment(name: str, data: Path, output: Path, only: tuple[str, ...]) -> None:
+@click.option(
+    "--data",
+    required=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder that holds spcc/ and plasticc/.",
+)
+@click.option(
+    "--output",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for report.html and results.json.",
+)
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="PART",
+    help="Run this part alone; may be repeated. Other parts' results in the output folder are kept.",
+)
+@click.option(
+    "--tiny", is_flag=True, help="Few objects and few trees, to check in seconds that all parts run."
+)
+def experiment(name: str, data: Path, output: Path, only: tuple[str, ...], tiny: bool) -> None:
     """Repeat a paper's study and set the results beside the published ones."""
-    import_module(f"training.experiments.{name}").run(data, output, only)
+    from training.experiments.sources import Sources
+    from training.experiments.study import run_study
+
+    study = import_module(f"training.experiments.{name}").study(Sources(data, tiny))
+    run_study(study, data, output, only, tiny)

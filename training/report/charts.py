@@ -9,6 +9,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from numpy.typing import ArrayLike
 
 from broker.photometry import Array
@@ -17,7 +18,7 @@ from training.metrics import Ranking
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 _STYLE: dict[str, Any] = {
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"]) * matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=_COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
@@ -75,6 +76,18 @@ def precision_recall(rankings: Mapping[str, Ranking]) -> bytes:
     return lines(series, "Completeness (recall)", "Purity (precision)")
 
 
+def stacked_bars(names: Sequence[str], series: Mapping[str, ArrayLike], label: str) -> bytes:
+    """Shares that add up, in deepening blue from the last series but one to the first. The last is grey."""
+    colours = [*matplotlib.colormaps["Blues"](np.linspace(0.95, 0.3, len(series) - 1)), "#c9ced6"]
+    with _canvas(png := io.BytesIO(), height=1.3 + 0.22 * len(names)) as axes:
+        filled = np.zeros(len(names))
+        for (name, shares), colour in zip(series.items(), colours, strict=True):
+            axes.barh(range(len(names)), np.asarray(shares), left=filled, label=name, color=colour)
+            filled = filled + np.asarray(shares)
+        _name_rows(axes, names, label, len(series))
+    return png.getvalue()
+
+
 def bars(names: Sequence[str], series: Mapping[str, ArrayLike], label: str) -> bytes:
     """Horizontal bars from zero: for each name, one from each series."""
     thickness = 0.8 / len(series)
@@ -96,7 +109,8 @@ def dots(names: Sequence[str], series: Mapping[str, ArrayLike], label: str) -> b
             (marks,) = axes.plot(values, rows, "o", label=name, markersize=4.5, linestyle="")
             if interval:
                 axes.hlines(rows, interval[0], interval[1], color=marks.get_color())
-        axes.grid(axis="y")
+        for row in range(0, len(names), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#f2f4f7", zorder=0)
         _name_rows(axes, names, label, len(series))
     return png.getvalue()
 
@@ -109,17 +123,17 @@ def _name_rows(axes: Axes, names: Sequence[str], label: str, n_series: int) -> N
         axes.figure.legend(loc="outside upper center", ncols=min(n_series, 3))
 
 
-def confusion_matrix(counts: ArrayLike, true: Sequence[str], predicted: Sequence[str]) -> bytes:
+def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> bytes:
     """Each row as percentages of its true class. Rows without objects are left out."""
     totals = np.sum(counts, axis=1)
     shares = 100 * np.asarray(counts)[totals > 0] / totals[totals > 0, None]
-    names = [f"{name} ({total:,})" for name, total in zip(true, totals, strict=True) if total]
-    with _canvas(png := io.BytesIO(), 2.4 + 0.4 * len(predicted), 1.2 + 0.36 * len(names)) as axes:
+    names = [f"{name} ({total:,.0f})" for name, total in zip(classes, totals, strict=True) if total]
+    with _canvas(png := io.BytesIO(), 2.4 + 0.4 * len(classes), 1.2 + 0.36 * len(names)) as axes:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
         for (row, column), share in np.ndenumerate(shares):
             text = "" if share == 0 else "<1" if share < 0.5 else f"{share:.0f}"
             axes.text(column, row, text, ha="center", va="center", color="white" if share > 55 else "black")
-        axes.set_xticks(range(len(predicted)), predicted, rotation=45, ha="right", rotation_mode="anchor")
+        axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(range(len(names)), names)
         axes.set(xlabel="Predicted class", ylabel="True (objects)")
     return png.getvalue()

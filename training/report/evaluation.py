@@ -79,7 +79,7 @@ def _report(
         yield page.table(*tables.by_age(assessment, condition))
         yield _precision_recall(judge, answers[condition])
         yield _reliability(judge, answers[condition])
-        chart = charts.confusion_matrix(skill.confusion, model.classes, model.classes)
+        chart = charts.confusion_matrix(skill.confusion, model.classes)
         yield page.figure(chart, "Percent of each true class, whole curves.")
 
     yield page.heading("Importance")

@@ -16,12 +16,12 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 68rem; m
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #d5dae1 }
 p { max-width: 50rem }
 .table { overflow-x: auto; margin: 1rem 0 }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+table { border-collapse: collapse; font-size: .9em; font-variant-numeric: tabular-nums }
 caption { text-align: left; font-weight: 600; padding-bottom: .3rem; white-space: nowrap }
 th, td { padding: .25rem .7rem; text-align: right; border-bottom: 1px solid #e6e9ee }
 td { white-space: nowrap }
 th:first-child, td:first-child, td.words { text-align: left }
-td.words { white-space: normal }
+td.words:not(:first-child) { white-space: normal }
 figure { display: inline-table; vertical-align: top; margin: .5rem 1rem .5rem 0 }
 img { max-width: 100% }
 figcaption { display: table-caption; caption-side: bottom; color: #566070; font-size: .9em }

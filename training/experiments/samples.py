@@ -1,0 +1,86 @@
+"""Changed copies of a labelled set: fewer objects, or the same ones as a poorer survey would see them."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from broker.photometry import DETECTION, DETECTION_SNR, FORCED, Array, unknown_context
+from broker.surveys import Survey
+from training.augment import at_age
+from training.datasets import Groups, Labelled
+
+
+def _draw_numbers(labels: Array, seed: int) -> Array:
+    """The objects of each label numbered 0, 1, 2 and so on, in random order."""
+    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
+    numbers = np.empty(len(labels), int)
+    numbers[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return numbers
+
+
+def at_most(labelled: Labelled, per_class: int, seed: int = 0) -> Labelled:
+    return labelled.take(np.flatnonzero(_draw_numbers(labelled.labels, seed) < per_class))
+
+
+def balanced(labelled: Labelled, groups: Groups, seed: int = 0) -> Labelled:
+    """The groups as classes of equal size. Each draws evenly on its members, as far as they last."""
+    numbered = labelled._replace(facts=labelled.facts.with_columns(draw=_draw_numbers(labelled.labels, seed)))
+    grouped = numbered.regroup(groups)
+    by_draw = np.argsort(grouped.facts["draw"].to_numpy(), kind="stable")
+    members = [by_draw[grouped.labels[by_draw] == label] for label in range(len(grouped.classes))]
+    size = min(map(len, members))
+    return grouped.take(np.sort(np.concatenate([objects[:size] for objects in members])))
+
+
+def where(labelled: Labelled, keep: Array) -> Labelled:
+    """With only the marked points."""
+    return labelled._replace(curves=labelled.curves.where(keep))
+
+
+def photometry_alone(labelled: Labelled) -> Labelled:
+    """Without redshift, position or extinction."""
+    return labelled._replace(curves=labelled.curves._replace(context=unknown_context(labelled.size)))
+
+
+def without_bands(labelled: Labelled, bands: Collection[str]) -> Labelled:
+    dropped = np.isin(labelled.survey.bands, list(bands))
+    return where(labelled, ~dropped[labelled.curves.points["band"]])
+
+
+def as_survey(labelled: Labelled, survey: Survey) -> Labelled:
+    """Only the bands that the other survey has too, taken for its own of the same name."""
+    shared = without_bands(labelled, set(labelled.survey.bands) - set(survey.bands))
+    numbers = np.array(
+        [survey.bands.index(band) if band in survey.bands else 0 for band in shared.survey.bands]
+    )
+    shared.curves.points["band"] = numbers[shared.curves.points["band"]]
+    return shared._replace(survey=survey)
+
+
+def thinned(labelled: Labelled, share: float, seed: int = 0) -> Labelled:
+    """Each object keeps about this share of its nights, with all of their bands."""
+    curves = labelled.curves
+    new_night = (np.diff(curves.points["mjd"], prepend=0) > 0.5) | (np.diff(curves.owners, prepend=-1) > 0)
+    kept = np.random.default_rng(seed).random(new_night.sum()) < share
+    return where(labelled, kept[np.cumsum(new_night) - 1])
+
+
+def noisier(labelled: Labelled, factor: float, seed: int = 0) -> Labelled:
+    """With errors this many times as large, and noise added to match."""
+    points = labelled.curves.points.copy()
+    points["flux"] += np.random.default_rng(seed).normal(0, points["flux_err"] * np.sqrt(factor**2 - 1))
+    points["flux_err"] *= factor
+    points["kind"] = np.where(np.abs(points["flux"]) >= DETECTION_SNR * points["flux_err"], DETECTION, FORCED)
+    return labelled._replace(curves=labelled.curves._replace(points=points))
+
+
+def cut(labelled: Labelled, days: float) -> Labelled:
+    return labelled._replace(curves=at_age(labelled.curves, days))
+
+
+def around_peak(labelled: Labelled, days_before: float, days_after: float) -> Labelled:
+    """The points near each object's point of highest signal-to-noise."""
+    curves, points = labelled.curves, labelled.curves.points
+    by_strength = np.lexsort((points["flux"] / points["flux_err"], curves.owners))
+    days = points["mjd"] - points["mjd"][by_strength[curves.offsets[1:] - 1]][curves.owners]
+    return where(labelled, (days >= -days_before) & (days <= days_after))
