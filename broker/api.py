@@ -112,26 +112,27 @@ def sort_inputs(paths: Iterable[str | Path]) -> Inputs:
     """Tell alert packets from light curves. In a folder that has packets, other files are left out."""
     given = list(map(Path, paths))
     files = list_files(given)
-    # A pipe can be read only once, and a folder of SNANA text has too many files to open twice.
-    possible = (file for file, named in files.items() if (named or file.suffix != ".DAT") and file.is_file())
-    formats = {file: found for file in possible if (found := packet_format(file))}
-    if not formats:
+    first, first_format = next(((file, found) for file in files if (found := _format_of(file))), (None, None))
+    if first_format is None:
         return Inputs(None, given)
-    first, first_format = next(iter(formats.items()))
+    packets = []
     for file, named in files.items():
-        # A packet that is too damaged to show its format is still accounted for.
-        if file not in formats and is_packet_name(file):
-            formats[file] = first_format
-        if formats.get(file, None if named else first_format) != first_format:
-            other = f"{formats[file]} alerts" if file in formats else "no alerts"
-            raise InputError(
-                f"{first} holds {first_format} alerts and {file} {other}. Give one kind at a time."
-            )
-    if len(formats) < len(files):
-        log.info(
-            "Reading %d files of alerts, and leaving out %d others.", len(formats), len(files) - len(formats)
-        )
-    return Inputs(first_format, [file for file in files if file in formats])
+        # Whatever is named like a packet is accounted for, even if it is too damaged to show its format.
+        presumed = first_format if is_packet_name(file) else None
+        found = presumed if presumed and not named else _format_of(file) or presumed
+        if found == first_format:
+            packets.append(file)
+        elif found or named:
+            both = f"{first} holds {first_format} alerts and {file} {found or 'no'} alerts"
+            raise InputError(f"{both}. Give one kind at a time.")
+    if others := len(files) - len(packets):
+        log.info("Reading %d files of alerts, and leaving out %d others.", len(packets), others)
+    return Inputs(first_format, packets)
+
+
+def _format_of(file: Path) -> str | None:
+    # A pipe can be read only once, and SNANA text comes in too many files to open each twice.
+    return packet_format(file) if file.suffix != ".DAT" and file.is_file() else None
 
 
 def classify_curves(

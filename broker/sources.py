@@ -61,20 +61,25 @@ class Source(NamedTuple):
 def list_files(paths: Iterable[str | Path]) -> dict[Path, bool]:
     """The files at or under these paths, each once, and whether it was named itself."""
     files: dict[Path, bool] = {}
-    for path in map(Path, paths):
+    for given in paths:
+        path = given if isinstance(given, Path) else Path(given)
         if path.is_dir():
             for file in _files_under(path):
                 files.setdefault(file, False)
         elif path.exists():
-            files[path] = True
-            other_half = path.with_name(_FITS_HALF.sub(lambda m: _OTHER_HALF.get(m[1], m[1]), path.name))
-            for sibling in (other_half, other_half.with_suffix(""), Path(f"{other_half}.gz")):
-                if other_half != path and sibling.is_file():
-                    files[sibling] = True
-                    break
+            files.update(dict.fromkeys([path, *_other_half(path)], True))
         else:
             raise InputError(f"{path}: no such file or folder.")
     return files
+
+
+def _other_half(path: Path) -> list[Path]:
+    """The PHOT file beside a HEAD file, or the reverse, whether or not it is gzipped."""
+    name = _FITS_HALF.sub(lambda half: _OTHER_HALF.get(half[1], half[1]), path.name)
+    if name == path.name:
+        return []
+    others = map(path.with_name, (name, name.removesuffix(".gz"), f"{name}.gz"))
+    return [other for other in others if other.is_file()][:1]
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

@@ -18,7 +18,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-PLASTICC_POINTS, SPCC_POINTS, ID_STEP = 1_421_705, 2_052_860, 10**9
+PLASTICC_POINTS, SPCC_POINTS, PACKETS, ID_STEP = 1_421_705, 2_052_860, 5000, 10**9
 READ = """import sys, broker.files, broker.surveys
 survey = broker.surveys.SURVEYS[sys.argv[2]]
 for _ in broker.files.stream_light_curves(sys.argv[1], survey, facts=False): pass"""
@@ -27,6 +27,7 @@ FORMATS = ("sorted.csv", "shuffled.csv", "sorted.csv.gz", "sorted.parquet", "sor
 CASES = [
     *(f"read {name} lsst" for name in FORMATS),
     "read spcc.tar.gz des",
+    "classify packets -m ztf -o out.csv",
     "features sorted.csv --survey lsst --set shape -o out.csv",
     "features sorted.csv --survey lsst --set statistics -o out.csv",
     "features spcc.tar.gz --survey des --set compact16 -o out.csv",
@@ -42,6 +43,14 @@ CASES = [
 ]
 
 
+def link_packets(data, folder, scale):
+    """Copies of real packets are duplicates, so this times reading and decoding rather than scoring."""
+    files = sorted((data / "ztf_alerts/wire").resolve().glob("*.avro"))
+    (folder / "packets").mkdir()
+    for index in range(PACKETS * scale):
+        (folder / f"packets/{index}.avro").symlink_to(files[index % len(files)])
+
+
 def write_inputs(data, folder, scale):
     import numpy as np
     import polars as pl
@@ -52,6 +61,7 @@ def write_inputs(data, folder, scale):
         table = pl.read_csv(data / "plasticc" / name)
         return pl.concat(table.with_columns(pl.col("object_id") + copy * ID_STEP) for copy in range(scale))
 
+    link_packets(data, folder, scale)
     compressed = partial(igzip.open, mode="wb", compresslevel=1)
     repeated("kaggle_training_set_metadata.csv.gz").write_csv(folder / "meta.csv")
     rows = repeated("plasticc_train_lightcurves.csv.gz")
@@ -106,7 +116,7 @@ def main():
     parser.add_argument("--only", default="", help="run the cases that contain this")
     parser.add_argument("--keep", type=Path, help="keep the inputs here, for the next run")
     options = parser.parse_args()
-    print(f"{'scale':>5} {'CPU s':>7} {'wall s':>7} {'µs/point':>9} {'peak MB':>8}  case")
+    print(f"{'scale':>5} {'CPU s':>7} {'wall s':>7} {'µs/row':>9} {'peak MB':>8}  case")
     with TemporaryDirectory() as temporary:
         for scale in options.scales:
             folder = Path(options.keep or temporary, str(scale))
@@ -117,7 +127,8 @@ def main():
                     pool.apply(write_inputs, (Path(os.environ["SNBROKER_DATA"]), folder, scale))
             for case in (case for case in CASES if options.only in case):
                 cpu, wall, megabytes = measure(case, folder)
-                cost = 1e6 * cpu / scale / (SPCC_POINTS if "spcc" in case else PLASTICC_POINTS)
+                rows = PACKETS if "packets" in case else SPCC_POINTS if "spcc" in case else PLASTICC_POINTS
+                cost = 1e6 * cpu / scale / rows
                 print(f"{scale:5} {cpu:7.1f} {wall:7.1f} {cost:9.2f} {megabytes:8.0f}  {case}", flush=True)
 
 
