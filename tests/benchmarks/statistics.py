@@ -8,28 +8,23 @@ it, and is for snbroker.
 """
 
 import os
-import time
 from pathlib import Path
 
 import light_curve as lc
 import numpy as np
 
+from broker.features.periodogram import NYQUIST_FACTOR, SAMPLES_PER_PEAK
 from broker.features.statistics import FLUX_FLOOR, STATISTICS
 from broker.photometry import njy_per_unit
 from broker.surveys import DES
+from tests.benchmarks.timing import best_cpu_seconds, print_ratio
 from tests.synthetic import curves_of, supernova
 
 
-def seconds(work):
-    def once():
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
-    return min(once() for _ in range(3))
-
-
-def light_curve_seconds(curves, survey, periodogram):
+def with_light_curve(curves, survey, fast):
+    periodogram = lc.Periodogram(
+        peaks=1, resolution=SAMPLES_PER_PEAK, max_freq_factor=NYQUIST_FACTOR, fast=fast
+    )
     of_flux = lc.Extractor(
         *(lc.MagnitudePercentageRatio(0.5 - percent / 200, 0.05) for percent in (20, 35, 50, 65, 80)),
         *(lc.MedianAbsoluteDeviation(), lc.MedianBufferRangePercentage(0.1), periodogram),
@@ -49,24 +44,19 @@ def light_curve_seconds(curves, survey, periodogram):
             fluxes.append((days, flux, np.ones_like(flux)))
             mags.append((days, 27.5 - 2.5 * np.log10(flux), np.ones_like(flux)))
     options = {"sorted": True, "check": False, "fill_value": np.nan, "n_jobs": 1}
-    return seconds(lambda: (of_flux.many(fluxes, **options), of_mag.many(mags, **options)))
+    return lambda: (of_flux.many(fluxes, **options), of_mag.many(mags, **options))
 
 
 def compare(name, curves, survey):
     compute = STATISTICS.bind(survey, {}).compute
-    ours = seconds(lambda: compute(curves))
-    theirs = min(
-        light_curve_seconds(
-            curves, survey, lc.Periodogram(peaks=1, resolution=5, max_freq_factor=2, fast=fast)
-        )
-        for fast in ([True, False] if curves.lengths.mean() < 200 else [True])
+    by_fft = (True, False) if curves.lengths.mean() < 200 else (True,)
+    ours, *theirs = best_cpu_seconds(
+        lambda: compute(curves), *(with_light_curve(curves, survey, fast) for fast in by_fft)
     )
-    each = 1e6 / curves.size
-    print(f"{name:>14} {ours * each:10.1f} {theirs * each:12.1f} {theirs / ours:6.1f}x")
+    print_ratio(f"statistics, a curve of {name}", min(theirs) / curves.size, ours / curves.size)
 
 
 def main():
-    print(f"{'µs a curve':>14} {'snbroker':>10} {'light-curve':>12}")
     if "SNBROKER_DATA" in os.environ:
         from training.datasets import load_plasticc, load_spcc
 

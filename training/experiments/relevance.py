@@ -26,7 +26,7 @@ def relevant_features(trial: Trial, objects: Array) -> list[str]:
     real, shadows = rounds[:, 0], rounds[:, 1]
     strong = (real > shadows.max(axis=1, keepdims=True)).all(axis=0)
     importance = real.mean(axis=0)
-    candidates = strong | (importance > np.quantile(shadows.mean(axis=0), _SHADOW_QUANTILE))
+    candidates = strong | (importance > np.quantile(shadows, _SHADOW_QUANTILE))
     kept = strong.copy()
     if candidates.any():
         kept[candidates] |= _used_by_lasso(features[:, candidates], labels)
