@@ -17,6 +17,7 @@ from broker.kafka.properties import redact
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Client = TypeVar("Client", Consumer, Producer)
 Place = tuple[str, int]  # a topic and one of its partitions
 
 # Called again and again during a wait, with its length so far and its cause. It raises to end the wait.
@@ -57,6 +58,7 @@ _PRODUCER = {
     "queue.buffering.max.kbytes": 2**31 - 1,
 }
 
+# Errors that a wait may cure. The client marks them as retriable only in transactions.
 _PASSING = {
     KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE,
@@ -71,6 +73,13 @@ _PASSING = {
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.REPLICA_NOT_AVAILABLE,
+    KafkaError.KAFKA_STORAGE_ERROR,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,  # a server has not yet heard of a new topic
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError.THROTTLING_QUOTA_EXCEEDED,
     KafkaError.NOT_CONTROLLER,
     KafkaError.NOT_COORDINATOR,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
@@ -117,24 +126,26 @@ class Cluster:
         self.label = f"Kafka at {properties['bootstrap.servers']}"
         self._refusal: BrokerError | None = None
         self._trouble = ""
-        self._client_log = logging.Logger("librdkafka")
+        self._client_log = logging.Logger("librdkafka", logging.DEBUG)  # silent unless `debug` is set
         self._client_log.parent = log
         self._client_log.addFilter(self._redact_record)
         self.admin: AdminClient = self._client(AdminClient, {}, {})
 
     def consumer(self, fixed: Mapping[str, Any]) -> Consumer:
         # The client demands a group even of a reader that joins none and commits nothing.
-        return self._client(Consumer, _CONSUMER_DEFAULTS | {"group.id": "snbroker"}, {**_CONSUMER, **fixed})
+        defaults = _CONSUMER_DEFAULTS | {"group.id": "snbroker"}
+        return self._connected(self._client(Consumer, defaults, {**_CONSUMER, **fixed}))
 
     def producer(self, fixed: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Producer:
-        return self._client(Producer, {**_PRODUCER_DEFAULTS, **(defaults or {})}, {**_PRODUCER, **fixed})
+        defaults = {**_PRODUCER_DEFAULTS, **(defaults or {})}
+        return self._connected(self._client(Producer, defaults, {**_PRODUCER, **fixed}))
 
     def persist(self, call: Callable[[], T]) -> T:
         """Repeat the call until it gets an answer. Raises KafkaException if that is an error."""
         started = time.monotonic()
         while True:
             try:
-                return call()
+                answer = call()
             except KafkaException as failure:
                 error = failure.args[0]
                 passing = error.retriable() or error.code() in _PASSING
@@ -142,6 +153,9 @@ class Cluster:
                     raise
                 self.wait(started, error.str())
                 time.sleep(0.05)
+            else:
+                self._trouble = ""
+                return answer
 
     def wait(self, started: float, cause: str) -> None:
         """One turn of a wait that began at this monotonic time."""
@@ -179,7 +193,6 @@ class Cluster:
     def partition_counts(self) -> dict[str, int]:
         """Of every topic that we may see."""
         topics = self.persist(lambda: self.admin.list_topics(timeout=CALL_SECONDS)).topics
-        self._trouble = ""
         return {name: len(topic.partitions) for name, topic in topics.items() if topic.partitions}
 
     def oldest(self, places: Iterable[Place]) -> dict[Place, int]:
@@ -212,6 +225,9 @@ class Cluster:
 
         def ask() -> dict[Place, int]:
             answers = self.admin.list_offsets(asked, request_timeout=CALL_SECONDS)
+            if any(answer.exception() for answer in answers.values()):
+                # Unless it is asked to, the admin client does not learn that a leader has changed.
+                self.admin.list_topics(timeout=CALL_SECONDS)
             return {(key.topic, key.partition): answer.result().offset for key, answer in answers.items()}
 
         return self.persist(ask) if asked else {}
@@ -226,6 +242,11 @@ class Cluster:
                 nearest = get_close_matches(unknown[1], _USUAL_PROPERTIES, n=1)
                 text += f". Did you mean {nearest[0]!r}?" if nearest else ""
             raise InputError(redact(f"{self.label}: {text}", self._properties)) from None
+
+    def _connected(self, client: Client) -> Client:
+        """Left to itself, a new client takes a second to find its first topic."""
+        self.persist(lambda: client.list_topics(timeout=CALL_SECONDS))
+        return client
 
     def _redact_record(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = redact(record.getMessage(), self._properties), None

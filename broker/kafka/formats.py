@@ -33,6 +33,7 @@ class Progress(msgspec.Struct, frozen=True):
     position: int  # every alert before this offset had been published when this was written
     stopped: bool = False  # and none after it has been since
     state_start: int = 0  # snapshots before this offset are known to be lost
+    routed_id: str = ""  # Kafka's id of the routed topic; offsets mean nothing in another of the same name
 
 
 class Formats:

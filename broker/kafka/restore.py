@@ -3,7 +3,6 @@
 from collections.abc import Generator
 
 from confluent_kafka import Consumer, Message
-from msgspec.structs import replace
 
 from broker.curves import CurveStore
 from broker.curves.clock import EventClock
@@ -17,7 +16,7 @@ from broker.kafka.streams import Reader
 Loading = Generator[None, None, Partition]
 
 
-class _Snapshots:
+class Snapshots:
     """The latest of each key of a state partition."""
 
     def __init__(self, store: CurveStore, formats: Formats) -> None:
@@ -40,10 +39,16 @@ class _Snapshots:
 
 class Restorer:
     def __init__(
-        self, cluster: Cluster, group: Consumer, config: Config, formats: Formats, on_loss: OnLoss
+        self,
+        cluster: Cluster,
+        group: Consumer,
+        config: Config,
+        routed_id: str,
+        formats: Formats,
+        on_loss: OnLoss,
     ) -> None:
         self._cluster, self._group, self._config = cluster, group, config
-        self._formats, self._on_loss = formats, on_loss
+        self._routed_id, self._formats, self._on_loss = routed_id, formats, on_loss
         self._reader = Reader(cluster)
 
     def load(self, number: int) -> Loading:
@@ -58,7 +63,7 @@ class Restorer:
         oldest = cluster.oldest([routed, state])
         committed = cluster.committed(self._group, [routed]).get(routed)
         store = CurveStore(self._config.limits)
-        snapshots = _Snapshots(store, self._formats)
+        snapshots = Snapshots(store, self._formats)
         for messages in self._reader.read({state: oldest[state]}):
             snapshots.take(messages)
             yield
@@ -67,17 +72,18 @@ class Restorer:
             committed = cluster.committed(self._group, [routed]).get(routed)
         end = cluster.ends([routed])[routed]
 
-        progress = saved or Progress(0, store.clock.to_bytes(), 0)
+        progress = saved or Progress(0, store.clock.to_bytes(), 0, routed_id=self._routed_id)
         position = max(committed or 0, progress.position)
         if loss := self._loss(number, saved, committed, oldest[state], range(oldest[routed], end + 1)):
             self._on_loss(loss)
-            if position > end:  # the routed topic is a new one, so its offsets have started again
+            if progress.routed_id != self._routed_id or position > end:
+                # Offsets have started again, so every snapshot is written anew with its offset reset.
                 position = oldest[routed]
                 store.changed.update(snapshots.current_to)
                 snapshots.current_to.clear()
             position = max(position, oldest[routed])
             checkpoint = min(max(progress.checkpoint, oldest[routed]), position)
-            progress = replace(progress, checkpoint=checkpoint, state_start=oldest[state])
+            progress = Progress(checkpoint, progress.clock, position, False, oldest[state], self._routed_id)
 
         store.clock = EventClock.from_bytes(progress.clock)
         newer = {key: offset for key, offset in snapshots.current_to.items() if offset > progress.checkpoint}
@@ -96,6 +102,8 @@ class Restorer:
         config = self._config
         if state_start > (saved.state_start if saved else 0) or (saved is None and (committed or kept.start)):
             return f"Light curves have been deleted from partition {number} of {config.state}"
+        if saved and saved.routed_id != self._routed_id:
+            return f"The topic {config.routed} has been replaced, so alerts that no snapshot holds are gone"
         if saved and not (saved.checkpoint in kept and max(saved.position, committed or 0) in kept):
             return (
                 f"Partition {number} of {config.routed} is needed from offset {saved.checkpoint} and now "

@@ -30,7 +30,8 @@ def decode(pipeline: Pipeline, payloads: Sequence[bytes | None], published_ms: I
     if too_long.any():
         refused = np.unique(heads["message"][too_long])
         cause = f"an alert has more than {MAX_POINTS_PER_ALERT} points"
-        unreadable = [*unreadable, *(Unreadable(message, cause) for message in refused.tolist())]
+        causes = dict(unreadable) | dict.fromkeys(refused.tolist(), cause)
+        unreadable = [Unreadable(*item) for item in sorted(causes.items())]
         alerts = alerts.take(np.flatnonzero(~np.isin(heads["message"], refused)))
     return Decoded(alerts, unreadable, dropped_points)
 

@@ -13,15 +13,16 @@ from typing import Any
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from broker.batch import Alerts, concatenate_alerts
-from broker.kafka.cluster import Cluster, Place, lags_of, offset_of, place_of, places_of
+from broker.kafka.cluster import CALL_SECONDS, Cluster, Place, lags_of, offset_of, place_of, places_of
 from broker.kafka.config import Config
 from broker.kafka.formats import Formats
 from broker.kafka.loss import OnLoss
 from broker.kafka.outputs import Outputs
 from broker.kafka.partition import Outbox, Partition
 from broker.kafka.restore import Loading, Restorer
+from broker.kafka.routing import partitions_of
 from broker.kafka.streams import OutOfRange, without_errors
-from broker.kafka.topics import changed_partitions
+from broker.kafka.topics import Topics, changed_partitions
 from broker.kafka.transactions import Outcome, Transactions
 from broker.monitor import Monitor
 from broker.pipeline import Pipeline
@@ -42,20 +43,20 @@ class Scorer:
         self,
         cluster: Cluster,
         config: Config,
-        partition_count: int,
+        topics: Topics,
         pipeline: Pipeline,
         outputs: Outputs,
         monitor: Monitor,
         on_loss: OnLoss,
     ) -> None:
-        self._cluster, self._config, self._count = cluster, config, partition_count
+        self._cluster, self._config, self._count = cluster, config, topics.partitions
         self._pipeline, self._outputs, self._monitor = pipeline, outputs, monitor
         self._formats = Formats(pipeline.model.survey)
         self._group = cluster.consumer(
             {"group.id": config.scorer_group, "partition.assignment.strategy": "cooperative-sticky"}
         )
         self._reader = cluster.consumer({})
-        self._restorer = Restorer(cluster, self._group, config, self._formats, on_loss)
+        self._restorer = Restorer(cluster, self._group, config, topics.routed_id, self._formats, on_loss)
         self._transactions = Transactions(cluster, self._group, config, monitor)
         self._loading: dict[int, Loading] = {}
         self._partitions: dict[int, Partition] = {}
@@ -101,6 +102,16 @@ class Scorer:
         places = places_of(self._config.routed, self._count)
         committed = self._cluster.committed(self._group, places)
         return sum(end - committed.get(place, 0) for place, end in self._cluster.ends(places).items())
+
+    def owner_of(self, object_id: bytes) -> str | None:
+        group, number = self._config.scorer_group, partitions_of([object_id], self._count)[0]
+        answer = self._cluster.admin.describe_consumer_groups([group], request_timeout=CALL_SECONDS)[group]
+        for member in [] if answer.exception() else answer.result().members:
+            if member.assignment and any(
+                each.partition == number for each in member.assignment.topic_partitions
+            ):
+                return f"{member.client_id} at {member.host.lstrip('/')}"
+        return None
 
     def close(self) -> None:
         self._group.close()

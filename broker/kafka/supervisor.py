@@ -2,12 +2,16 @@
 
 import logging
 import multiprocessing
+import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
+
+from msgspec.structs import replace
 
 from broker.errors import BrokerError, InputError
 from broker.kafka.config import Config
@@ -47,9 +51,11 @@ def stop_on_signals() -> threading.Event:
 def _work(
     config: Config, options: Options, should_stop: Callable[[], bool], index: int = 0, of: int = 1
 ) -> None:
-    worker = Worker(config, options, should_stop)
-    with worker.monitor.serve(config.http, index, of) as url:
-        log.info("Started", extra={"model": worker.pipeline.model.label, "page": url})
+    # The name by which the other workers' pages point to this one.
+    name = f"snbroker-{socket.gethostname()}-{config.http.port and config.http.port + index}"
+    worker = Worker(replace(config, kafka={"client.id": name, **config.kafka}), options, should_stop)
+    with worker.monitor.serve(config.http, index, of, worker.locate) as url:
+        log.info("Started", extra={"model": worker.pipeline.model.label, "page": url, "pid": os.getpid()})
         worker.run()
 
 

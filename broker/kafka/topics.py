@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
 
 from broker.errors import BrokerError
@@ -35,6 +35,7 @@ class Topics(NamedTuple):
     """What a worker needs to know of topics that are in order."""
 
     partitions: int  # of the routed and the state topic
+    routed_id: str
     dead_letter_bytes: int
 
 
@@ -77,7 +78,7 @@ def prepare_topics(cluster: Cluster, config: Config, survey: Survey, on_loss: On
     limits = check_settings(cluster, own_topics(config))
     if layout is None:
         write_layout(Writer(cluster), config.ledger, Layout(survey.name, survey.bands, counts[config.routed]))
-    return Topics(counts[config.routed], limits[config.dead_letters])
+    return Topics(counts[config.routed], _topic_id(cluster, config.routed), limits[config.dead_letters])
 
 
 def check_layout(
@@ -152,6 +153,11 @@ def _create(cluster: Cluster, topic: Topic, partitions: int, replicas: int, vali
                 f"Could not create the topic {topic.name}. {cluster.explain(failure.args[0])} "
                 f"Or have it created with partitions={partitions}{needs}."
             ) from None
+
+
+def _topic_id(cluster: Cluster, topic: str) -> str:
+    describe = partial(cluster.admin.describe_topics, TopicCollection([topic]), request_timeout=CALL_SECONDS)
+    return str(cluster.persist(lambda: describe()[topic].result()).topic_id)
 
 
 def _settings(cluster: Cluster, topic: str) -> dict[str, str]:

@@ -44,6 +44,7 @@ class Worker:
         self._outputs.warm_up()
         self.monitor = Monitor(self.pipeline.model)
         self.is_ready = False
+        self._scorer: Scorer | None = None
 
     def run(self, topics: Topics | None = None) -> None:
         """Work until told to stop, or idle. `topics` stands in for a cluster that cannot describe its own."""
@@ -56,13 +57,18 @@ class Worker:
             router = Router(intake, own, config, topics, pipeline, monitor)
             with source.explained():
                 intake.join()
-            scorer = Scorer(own, config, topics.partitions, pipeline, self._outputs, monitor, on_loss)
+            scorer = Scorer(own, config, topics, pipeline, self._outputs, monitor, on_loss)
             stack.callback(scorer.close)
+            self._scorer = scorer
             self._loop(intake, router, scorer)
             monitor.unready("stopping")
             scorer.finish()
             router.save_bookmarks()
         log.info("Stopped", extra=monitor.outcomes())
+
+    def locate(self, object_id: bytes) -> str | None:
+        """The worker that has this object's partition, if Kafka says so in time. For any thread."""
+        return self._scorer.owner_of(object_id) if self._scorer else None
 
     def _loop(self, intake: Intake, router: Router, scorer: Scorer) -> None:
         report_at = 0.0

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from broker import classify
+from broker.alerts.native import prefix
 from broker.files import table_light_curves
 from broker.kafka.replay import epoch_source
 from broker.photometry import DETECTION, SNANA_ZERO_POINT, njy_per_unit
@@ -69,3 +70,8 @@ def audit(records, light_curves, expected):
         out_of_order=sum(any(a >= b for a, b in pairwise(seen)) for seen in revisions.values()),
         wrong=sum(last.get(key) != answers.get(key) for key in last.keys() | answers.keys()),
     )
+
+
+def framed(payloads, schema_id):
+    """Native alerts as a schema registry's clients would send them."""
+    return [b"\0" + schema_id.to_bytes(4) + payload.removeprefix(prefix()) for payload in payloads]

@@ -21,19 +21,22 @@ class AtLeastOnce(Transactions):
         self._cluster, self._group, self._config = cluster, group, config
         self._producer = cluster.producer({})
         self._commit_at = 0.0
-        self._uncommitted = {}
+        self._positions = {}
 
     def publish(self, partitions):
         for number, each in partitions.items():
             self._write(number, each.outbox)
-            self._uncommitted[self._config.routed, number] = each.position
+            self._positions[self._config.routed, number] = each.position
         self._producer.flush()
         return Outcome.COMMITTED
 
     def poll(self):
-        if self._uncommitted and time.monotonic() > self._commit_at:
-            self._group.commit(offsets=as_partitions(self._uncommitted), asynchronous=True)
-            self._uncommitted, self._commit_at = {}, time.monotonic() + COMMIT_SECONDS
+        if time.monotonic() > self._commit_at:
+            owned = {(each.topic, each.partition) for each in self._group.assignment()}
+            self._positions = {place: self._positions[place] for place in owned & self._positions.keys()}
+            if self._positions:
+                self._group.commit(offsets=as_partitions(self._positions), asynchronous=True)
+            self._commit_at = time.monotonic() + COMMIT_SECONDS
 
 
 def without_transaction():

@@ -1,0 +1,147 @@
+"""Logins, a separate input cluster, and clusters or registries that are down."""
+
+import json
+import re
+import socket
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from broker.alerts.native import schema
+from broker.kafka import cluster, router
+from broker.kafka.cluster import Cluster
+from broker.kafka.embedded import embedded_cluster
+from broker.kafka.replay import Batch, send
+from broker.kafka.streams import Writer
+from tests.kafka.deployment import Deployment, eventually
+from tests.kafka.fixtures import NEEDS_KAFKA
+from tests.kafka.server import SCRAM_PASSWORD, SCRAM_USER
+from tests.kafka.sky import Audit, framed
+
+pytestmark = NEEDS_KAFKA
+
+
+@pytest.fixture
+def local(local_kafka, tmp_path):
+    with Deployment(local_kafka.address, tmp_path) as deployment:
+        yield deployment
+
+
+def login(server):
+    return {
+        "bootstrap.servers": server.scram_address,
+        "security.protocol": "SASL_PLAINTEXT",
+        "sasl.mechanism": "SCRAM-SHA-512",
+        "sasl.username": SCRAM_USER,
+        "sasl.password": "${SURVEY_PASSWORD}",
+    }
+
+
+@pytest.fixture
+def nowhere():
+    """An address that is ours and refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def test_input_behind_scram(local, local_kafka, sky, monkeypatch):
+    monkeypatch.setenv("SURVEY_PASSWORD", SCRAM_PASSWORD)
+    local.send(sky.payloads, partitions=3)
+    local.settings["input"]["kafka"] = login(local_kafka) | {"group.id": f"{SCRAM_USER}-{local.name}"}
+    local.run()
+    assert sky.audit(local.records()) == Audit()
+    groups = {group.group_id for group in local.cluster.admin.list_consumer_groups().result().valid}
+    assert f"{SCRAM_USER}-{local.name}" in groups and f"{local.name}.router" not in groups
+
+
+def test_a_wrong_password_is_named_and_never_shown(local, local_kafka, monkeypatch):
+    monkeypatch.setenv("SURVEY_PASSWORD", "not-the-password")
+    local.settings["input"]["kafka"] = login(local_kafka) | {"debug": "conf,security"}
+    worker, checked = local.start(), local.command("check")
+    assert worker.wait() == checked.exit_code == 1
+    for text in (worker.log, checked.output):
+        assert (
+            "credentials were refused" in text and "not-the-password" not in text and "Traceback" not in text
+        )
+
+
+def test_another_input_cluster_is_only_read(local, local_kafka, sky, tmp_path, monkeypatch):
+    """Ours is behind SCRAM here. Dead letters go through again without the input cluster."""
+    monkeypatch.setenv("SURVEY_PASSWORD", SCRAM_PASSWORD)
+    local.settings["kafka"] = login(local_kafka)
+    local.settings["input"]["schemas"] = str(tmp_path / "schemas")
+    (tmp_path / "schemas").mkdir()
+    (tmp_path / "schemas" / "1.avsc").write_bytes(schema())
+    with embedded_cluster([local.input]) as address:
+        survey = Cluster({"bootstrap.servers": address})
+        send(Writer(survey), local.input, Batch([*sky.payloads[:-10], *framed(sky.payloads[-10:], 2)]))
+        local.settings["input"]["kafka"] = {"bootstrap.servers": address}
+        assert local.run()["invalid"] == 10
+        assert survey.partition_counts().keys() == {local.input}
+    assert local.input not in local.cluster.partition_counts()
+
+    assert local.command("dead-letters", "--resend").stdout == "10 still unreadable\n"
+    (tmp_path / "schemas" / "2.avsc").write_bytes(schema())
+    assert local.command("dead-letters", "--resend").stdout == "10 sent on\n"
+    assert local.command("dead-letters").output == "0 dead letters\n"
+    del local.settings["input"]["kafka"]
+    local.settings["input"]["topics"] = f"{local.name}.empty"
+    local.run()
+    assert sky.audit(local.records()) == Audit()
+
+
+@contextmanager
+def registry(up):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = json.dumps({"schema": schema().decode()}).encode()
+            self.send_response(200 if up.is_set() else 503)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_a_registry_that_is_down_delays_alerts(deployment, sky, monkeypatch):
+    monkeypatch.setattr(router, "REGISTRY_RETRY_SECONDS", 0.2)
+    up = threading.Event()
+    deployment.send(framed(sky.payloads, 1), partitions=3)
+    with registry(up) as url:
+        deployment.settings["input"]["schemas"] = url
+        for comes_back in (False, True):  # a stop while it is down must not commit what was held
+            with deployment.running() as monitor:
+                eventually(lambda: re.search(rb'faults_total{kind="registry"} [3-9]', monitor.exposition()))
+                assert not any(monitor.outcomes().values())
+                if comes_back:
+                    up.set()
+                    eventually(lambda: sum(monitor.outcomes().values()) == 600)
+    assert sky.audit(deployment.records()) == Audit() and not monitor.outcomes()["invalid"]
+
+
+def test_a_worker_waits_for_a_cluster_that_is_down_until_told_to_stop(deployment, nowhere):
+    deployment.settings["kafka"]["bootstrap.servers"] = nowhere
+    worker = deployment.start("--exit-when-idle", 0)
+    eventually(lambda: "Connection refused" in (worker.get("/readyz") or ""))
+    assert worker.get("/healthz") == "ok\n"
+    assert worker.stop() == 0
+
+
+def test_a_command_gives_up_on_it(deployment, nowhere, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(cluster, "CALL_SECONDS", 0.3)
+    deployment.settings["kafka"]["bootstrap.servers"] = nowhere
+    for command in ("check", "tail", "dead-letters"):
+        result = deployment.command(command)
+        assert result.exit_code == 1 and f"waiting for Kafka at {nowhere}" in result.output
