@@ -111,7 +111,8 @@ def classify(model: str, output: Path, every_epoch: bool, explain: bool, **share
             batches = reading.light_curves(inputs, pipeline.model.survey, progress)
             tables = classify_curves(pipeline, batches, every_epoch, explain)
         write_tables(_counted(tables, outcomes), output)
-    click.echo(f"Wrote {outcomes.total():,} rows to {output}{_summary(outcomes)}", err=True)
+    rows = "1 row" if outcomes.total() == 1 else f"{outcomes.total():,} rows"
+    click.echo(f"Wrote {rows} to {output}{_summary(outcomes)}", err=True)
 
 
 def _counted(tables: Iterable[pl.DataFrame], outcomes: Counter[tuple[str, str]]) -> Iterator[pl.DataFrame]:
