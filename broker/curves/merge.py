@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker.batch import SUMMARY, Reason
-from broker.curves.ordering import settle
+from broker.curves.ordering import copy_point, settle
 from broker.curves.selection import Selection, select, summarise
 from broker.curves.state import Workspace
 from broker.jit import inline, kernel
@@ -116,7 +116,7 @@ def merge_alerts(
         start = point_starts[slot]
         settled = stop = start + header["n_points"]
         for index in range(offsets[alert], offsets[alert + 1]):
-            points[stop] = new_points[index]
+            copy_point(points[stop], new_points[index])
             stop += 1
         stop = settle(points, start, settled, stop, scratch)
         header["n_points"] = _keep_newest(points, start, stop - start, bounds.points)

@@ -10,6 +10,13 @@ from broker.photometry import STANDINGS, Array
 
 
 @inline
+def copy_point(target: Any, source: Any) -> None:
+    """Field by field, since numba would assign a whole record byte by byte."""
+    target["mjd"], target["flux"], target["flux_err"] = source["mjd"], source["flux"], source["flux_err"]
+    target["rank"], target["band"], target["kind"] = source["rank"], source["band"], source["kind"]
+
+
+@inline
 def _precedes(a: Any, b: Any) -> Any:
     """By time, band, kind and version. Points that tie are reports of one measurement."""
     if a["mjd"] != b["mjd"]:
@@ -46,15 +53,13 @@ def _merge_runs(points: Array, start: int, middle: int, stop: int, merged: Array
     left, right = start, middle
     while left < middle or right < stop:
         if right == stop or (left < middle and _precedes(points[left], points[right])):
-            merged[count] = points[left]
-            left += 1
+            kept, left = left, left + 1
         elif left == middle or _precedes(points[right], points[left]):
-            merged[count] = points[right]
-            right += 1
+            kept, right = right, right + 1
         else:
-            merged[count] = points[left if outranks(points[left], points[right]) else right]
-            left += 1
-            right += 1
+            kept = left if outranks(points[left], points[right]) else right
+            left, right = left + 1, right + 1
+        copy_point(merged[count], points[kept])
         count += 1
     return count
 
@@ -74,6 +79,6 @@ def settle(points: Array, start: int, settled: int, stop: int, scratch: Array) -
             first_merged = first_merged or count
             run, middle = end, _run_end(points, end, stop)
         for index in range(count):
-            points[start + index] = scratch[index]
+            copy_point(points[start + index], scratch[index])
         middle, stop = start + first_merged, start + count
     return stop

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from broker.curves.ordering import outranks
+from broker.curves.ordering import copy_point, outranks
 from broker.jit import inline, kernel
 from broker.photometry import DETECTION, KINDS, STANDINGS, WITHDRAWN, Array
 from broker.surveys import MAX_BANDS
@@ -59,11 +59,11 @@ def select(points: Array, first: int, last: int, selection: Selection, view: Arr
             continue
         rival = _same_exposure(view, start, stop, point)
         if rival < 0:
-            view[np.uintp(stop)] = point
+            copy_point(view[np.uintp(stop)], point)
             stop += 1
         elif outranks(point, view[rival]):
             mjd = view[rival]["mjd"]  # kept, so that the view stays in time order
-            view[rival] = point
+            copy_point(view[rival], point)
             view[rival]["mjd"] = mjd
     return stop
 

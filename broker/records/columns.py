@@ -41,7 +41,7 @@ def record_columns(records: Records) -> dict[str, Array]:
         "revision": summaries["revision"],
         "n_points": summaries["n_points"],
         "n_detections": summaries["n_detections"],
-        "age_days": summaries["age_days"].round(6),
+        "age_days": _rounded(summaries["age_days"], 6),
         "ra": context["ra"],
         "dec": context["dec"],
         "novelty": _per_alert(records, shown(records.scores.novelty), np.nan),
@@ -50,7 +50,13 @@ def record_columns(records: Records) -> dict[str, Array]:
 
 def shown(scores: Array) -> Array:
     """Scores as every output and filter has them: to the seven decimals that a float32 is good for."""
-    return scores.astype(np.float64).round(7)
+    return _rounded(scores, 7)
+
+
+def _rounded(values: Array, decimals: int) -> Array:
+    """As `round`, in float64, at a third of its cost for a small batch."""
+    rounded: Array = np.rint(values * np.float64(10**decimals)) / 10**decimals
+    return rounded
 
 
 def _per_alert(records: Records, values: Array, blank: float) -> Array:
