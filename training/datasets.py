@@ -11,7 +11,7 @@ import polars as pl
 from broker.curves import model_view
 from broker.errors import InputError, unknown
 from broker.files import LightCurves, read_light_curves
-from broker.photometry import DETECTION, Array, Curves, concatenate_curves
+from broker.photometry import DETECTION, Array, Curves
 from broker.surveys import DES, LSST, ZTF, Survey
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,16 @@ class Labelled(NamedTuple):
         return len(self.labels)
 
     @property
+    def counts(self) -> Array:
+        """The number of objects of each class."""
+        return np.bincount(self.labels, minlength=len(self.classes))
+
+    @property
+    def bands(self) -> Array:
+        """The indices of the survey's bands that have points."""
+        return np.flatnonzero(np.bincount(self.curves.points["band"]))
+
+    @property
     def redshifts(self) -> Array:
         return self.facts["best_redshift"].to_numpy()
 
@@ -70,16 +80,6 @@ class Labelled(NamedTuple):
         return self._replace(labels=labels, classes=tuple(members)).take(np.flatnonzero(labels >= 0))
 
 
-def join(first: Labelled, second: Labelled) -> Labelled:
-    """Two sets with the same classes, one after the other."""
-    return first._replace(
-        object_ids=np.concatenate([first.object_ids, second.object_ids]),
-        curves=concatenate_curves([first.curves, second.curves]),
-        labels=np.concatenate([first.labels, second.labels]),
-        facts=pl.concat([first.facts, second.facts], how="diagonal_relaxed"),
-    )
-
-
 def load_spcc(path: Path) -> Labelled:
     """From the SNANA files, or a folder that has them in spcc/."""
     return load_table(_inside(path, "spcc"), DES)
@@ -98,9 +98,9 @@ def load_plasticc(path: Path, test: bool = False) -> Labelled:
     return load_table(tables, LSST, _plasticc_metadata(folder, part))
 
 
-def load_ztf(path: Path, survey: Survey = ZTF) -> Labelled:
+def load_ztf(path: Path) -> Labelled:
     """From a folder with photometry and labels. The survey reported every point, so all are detections."""
-    labelled = load_table(_inside(path, "ztf_bts"), survey).regroup(ZTF_CLASSES)
+    labelled = load_table(_inside(path, "ztf_bts"), ZTF).regroup(ZTF_CLASSES)
     labelled.curves.points["kind"] = DETECTION
     return labelled
 

@@ -11,12 +11,12 @@ from training.recipe import Augment
 from training.simulate import Simulator
 
 _BATCH_POINTS = 400_000
-_ATTEMPTS = 3
+_ATTEMPTS, _DETECTIONS_NEEDED = 3, 2
 
 
-def class_prior(labelled: Labelled, settings: Augment | None) -> Array:
-    weights = np.bincount(labelled.labels, minlength=len(labelled.classes)).astype(float)
-    weights[weights > 0] **= 1 - (settings.balance if settings else 0)
+def class_prior(labelled: Labelled, balance: float) -> Array:
+    weights = labelled.counts.astype(float)
+    weights[weights > 0] **= 1 - balance
     return np.asarray(weights / weights.sum())
 
 
@@ -25,27 +25,24 @@ def draw_examples(
 ) -> Iterator[tuple[Array, Curves]]:
     """Batches of objects' indices and an augmented curve of each, in random order."""
     curves, labels = labelled.curves, labelled.labels
-    chances = class_prior(labelled, settings)[labels] / np.bincount(labels)[labels]
+    chances = class_prior(labelled, settings.balance)[labels] / np.bincount(labels)[labels]
     objects = rng.permutation(np.searchsorted(np.cumsum(chances), (np.arange(count) + 0.5) / count))
-    simulator = (
-        Simulator(curves, labelled.redshifts, labelled.survey, settings) if settings.simulated else None
-    )
+    simulator = Simulator(labelled, settings) if settings.simulated else None
+    needed = np.minimum(_count_detections(curves), _DETECTIONS_NEEDED)
     for batch in np.array_split(objects, 1 + curves.lengths[objects].sum() // _BATCH_POINTS):
-        wanted = rng.random(len(batch)) < settings.simulated
-        sources, parts = [], []
-        for _ in range(_ATTEMPTS if simulator else 0):
-            assert simulator
-            places = np.flatnonzero(wanted)
-            copies = simulator.copies(batch[places], rng)
-            needed = np.minimum(_count_detections(curves.take(batch[places])), 2)
-            seen = np.flatnonzero(_count_detections(copies) >= needed)
-            sources.append(places[seen])
-            parts.append(copies.take(seen))
-            wanted[places[seen]] = False
+        real, sources, parts = np.ones(len(batch), bool), [], []
+        waiting = np.flatnonzero(rng.random(len(batch)) < settings.simulated)
+        for _ in range(_ATTEMPTS):
+            if simulator and len(waiting):
+                copies = simulator.copies(batch[waiting], rng)
+                seen = _count_detections(copies) >= needed[batch[waiting]]
+                seen &= copies.lengths > 0
+                sources.append(batch[waiting[seen]])
+                parts.append(copies.take(np.flatnonzero(seen)))
+                real[waiting[seen]], waiting = False, waiting[~seen]
         # An object too faint to be seen farther away stays as it is, so that the prior holds.
-        sources.append(np.setdiff1d(np.arange(len(batch)), np.concatenate([*sources, batch[:0]])))
-        parts.append(curves.take(batch[sources[-1]]))
-        yield batch[np.concatenate(sources)], random_views(concatenate_curves(parts), settings, rng)
+        drawn = concatenate_curves([*parts, curves.take(batch[real])])
+        yield np.concatenate([*sources, batch[real]]), random_views(drawn, settings, rng)
 
 
 def _count_detections(curves: Curves) -> Array:

@@ -1,5 +1,6 @@
 """The features of the training curves, and whatever their feature set learns from them."""
 
+import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,13 +9,18 @@ import numpy as np
 from broker.features import find_feature_set
 from broker.features.base import Learnt
 from broker.features.shape import SHAPE, Shape
-from broker.features.shape.templates import Cells, match_templates, read_templates
+from broker.features.shape.cells import Cells
+from broker.features.shape.templates import match_templates, read_templates
 from broker.photometry import Array, Curves, concatenate_rows, offsets_of
 from broker.scoring.calibration import ages_of
 from training.datasets import Labelled
-from training.recipe import Recipe
+from training.recipe import Recipe, TemplateSettings
 from training.splits import fold_numbers
 from training.templates import learn_templates
+
+log = logging.getLogger(__name__)
+
+Batches = Iterable[tuple[Array, Curves]]
 
 
 class Extracted(NamedTuple):
@@ -27,39 +33,54 @@ class Extracted(NamedTuple):
 
 
 def extract(
-    recipe: Recipe, labelled: Labelled, batches: Iterable[tuple[Array, Curves]], rng: np.random.Generator
+    recipe: Recipe, labelled: Labelled, batches: Batches, wanted: float, rng: np.random.Generator
 ) -> Extracted:
+    """The rows of the first batches, until there are `wanted`. Templates learn from all batches."""
     if recipe.templates and recipe.features == SHAPE.name:
-        return _extract_with_templates(recipe, labelled, batches, rng)
-    compute = find_feature_set(recipe.features).bind(labelled.survey, {}).compute
-    parts = [(objects, ages_of(curves), compute(curves)) for objects, curves in batches]
+        return _extract_with_templates(recipe.templates, labelled, batches, wanted, rng)
+    compute, parts = find_feature_set(recipe.features).bind(labelled.survey, {}).compute, []
+    for objects, curves in batches:
+        parts.append((objects, ages_of(curves), compute(curves)))
+        if (wanted := wanted - curves.size) <= 0:
+            break
     objects, ages, features = map(np.concatenate, zip(*parts, strict=True))
     return Extracted(objects, ages, features, {})
 
 
 def _extract_with_templates(
-    recipe: Recipe, labelled: Labelled, batches: Iterable[tuple[Array, Curves]], rng: np.random.Generator
+    settings: TemplateSettings, labelled: Labelled, batches: Batches, wanted: float, rng: np.random.Generator
 ) -> Extracted:
-    """Each curve is matched to templates that never saw its object, or the trees would trust them too much."""
-    assert recipe.templates
-    shape, parts, found = Shape(labelled.survey), [], []
-    for objects, curves in batches:
-        features, cells = shape.measure_with_cells(curves, 0)
-        parts.append((objects, ages_of(curves), features, np.diff(cells.starts)))
-        found.append(cells.cells.copy())
-    objects, ages, features, lengths = map(np.concatenate, zip(*parts, strict=True))
-    cells, labels = Cells(offsets_of(lengths), concatenate_rows(found)), labelled.labels[objects]
-    del parts, found
+    """A curve is matched to templates that never saw its object, or the trees would trust them too much."""
+    shape = Shape(labelled.survey, labelled.bands)
+    objects, cells, ages, features = _measure(shape, batches, wanted)
+    labels, count = labelled.labels[objects], len(features)
 
     def learn(rows: Array) -> Learnt:
-        return learn_templates(cells, labels, rows, labelled.classes, shape.channels, recipe.templates, rng)
+        return learn_templates(cells, labels, rows, labelled.classes, shape.channels, settings, rng)
 
+    log.debug("Learning templates from %d curves.", len(objects))
     learnt = learn(np.arange(len(objects)))
-    matches = np.empty((len(objects), len(read_templates(learnt, shape.channels)[1])), np.float32)
-    folds = fold_numbers(labelled.labels, recipe.templates.folds, recipe.seed)[objects]
+    matches = np.empty((count, len(read_templates(learnt, shape.channels)[1])), np.float32)
+    folds = fold_numbers(labelled.labels, settings.folds, int(rng.integers(2**31)))[objects]
     for fold in np.unique(folds):
         templates, _ = read_templates(learn(np.flatnonzero(folds != fold)), shape.channels)
-        whole = np.empty_like(matches)
-        match_templates(cells, templates, whole)
-        matches[folds == fold] = whole[folds == fold]
-    return Extracted(objects, ages, np.hstack([features, matches]), learnt)
+        found, inside = np.empty_like(matches), folds[:count] == fold
+        match_templates(cells, templates, found)
+        matches[inside] = found[inside]
+    return Extracted(objects[:count], ages, np.hstack([features, matches]), {**learnt, "bands": shape.bands})
+
+
+def _measure(shape: Shape, batches: Batches, wanted: float) -> tuple[Array, Cells, Array, Array]:
+    """The objects and cells of all curves, and the ages and features of the wanted ones."""
+    objects, lengths, found, ages, features = [], [], [], [], []
+    for owners, curves in batches:
+        rows, cells = shape.measure_with_cells(curves)
+        objects.append(owners)
+        lengths.append(np.diff(cells.starts))
+        found.append(cells.cells.view(np.uint8).copy().view(cells.cells.dtype))
+        if wanted > 0:
+            ages.append(ages_of(curves))
+            features.append(rows)
+            wanted -= curves.size
+    cells = Cells(offsets_of(np.concatenate(lengths)), concatenate_rows(found))
+    return np.concatenate(objects), cells, np.concatenate(ages), np.concatenate(features)

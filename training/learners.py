@@ -3,6 +3,9 @@
 import os
 import re
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +13,7 @@ import numpy as np
 from broker.errors import InputError
 from broker.photometry import Array
 from broker.scoring.trees import Trees
+from training.metrics import binary_scores
 from training.recipe import TreeSettings
 
 # With at most 255 bins the served trees compare bytes.
@@ -23,94 +27,106 @@ class Rows(NamedTuple):
     def take(self, indices: Array) -> "Rows":
         return Rows(self.features[indices], self.labels[indices])
 
+    def followed_by(self, more: "Rows") -> "Rows":
+        return Rows(*map(np.concatenate, zip(self, more, strict=True)))
 
-class _Grown(NamedTuple):
+
+class Grown(NamedTuple):
     trees: Trees
-    rounds: int
-    params: dict[str, Any]
+    again: Callable[[Rows], "Grown"]  # with the same parameters and number of rounds, on other rows
 
 
 def fit_trees(
     settings: TreeSettings, train: Rows, validation: Rows | None, n_classes: int, seed: int
 ) -> Trees:
-    """The validation rows stop boosting and choose among the grid, by mean PR-AUC (of class 0 if two)."""
-    grow = _boost if settings.learner == "xgboost" else _grow_forest
-    grid = [settings.params | change for change in settings.grid or ({},)]
-    if validation is None:
-        return grow(grid[0], settings.rounds, train, None, n_classes, seed).trees
-    best = _Grown(None, settings.rounds, grid[0])  # type: ignore[arg-type]
-    stopping = (validation, settings.early_stopping) if settings.early_stopping else None
-    if stopping or len(grid) > 1 or not settings.refit:
-        grown = [grow(params, settings.rounds, train, stopping, n_classes, seed) for params in grid]
-        best = max(grown, key=lambda one: _pr_auc(one.trees, validation)) if len(grid) > 1 else grown[0]
-    if not settings.refit:
-        return best.trees
-    everything = Rows(*map(np.concatenate, zip(train, validation, strict=True)))
-    return grow(best.params, best.rounds, everything, None, n_classes, seed).trees
+    """`choose_trees`, then the refit if the settings ask for one."""
+    if validation and settings.refit and not settings.early_stopping and not settings.grid:
+        train, validation = train.followed_by(validation), None
+    grown = choose_trees(settings, train, validation, n_classes, seed)
+    return (grown.again(train.followed_by(validation)) if validation and settings.refit else grown).trees
+
+
+def choose_trees(
+    settings: TreeSettings, train: Rows, validation: Rows | None, n_classes: int, seed: int
+) -> Grown:
+    """The validation rows stop boosting, and choose among the grid by mean PR-AUC (that of class 0, if two)."""
+    grid = [settings.params | change for change in settings.grid or ({},)][: None if validation else 1]
+    if settings.learner == "forest":
+        grown = [_grow_forest(params, settings.rounds, seed, train) for params in grid]
+    else:
+        stopping = (validation, settings.early_stopping) if validation and settings.early_stopping else None
+        grown = [_boost(params, settings.rounds, n_classes, seed, train, stopping) for params in grid]
+    if validation is None or len(grown) == 1:
+        return grown[0]
+    return max(grown, key=lambda one: _pr_auc(one.trees, validation))
 
 
 def _pr_auc(trees: Trees, rows: Rows) -> float:
-    from sklearn.metrics import average_precision_score
-
     probabilities = trees.probabilities(rows.features)
-    labels = [0] if trees.n_classes == 2 else np.unique(rows.labels)
-    return float(np.mean([average_precision_score(rows.labels == c, probabilities[:, c]) for c in labels]))
+    labels = [0] if trees.n_classes == 2 else np.unique(rows.labels).tolist()
+    return float(np.mean([binary_scores(rows.labels == c, probabilities[:, c])["pr_auc"] for c in labels]))
 
 
 def _boost(
     params: dict[str, Any],
     rounds: int,
-    train: Rows,
-    stopping: tuple[Rows, int] | None,
     n_classes: int,
     seed: int,
-) -> _Grown:
+    train: Rows,
+    stopping: tuple[Rows, int] | None = None,
+) -> Grown:
+    """Of two classes the first is XGBoost's positive one, so that `scale_pos_weight` means what it does there."""
     import xgboost
 
-    full = _XGBOOST_DEFAULTS | {"seed": seed} | params
+    full, weights, binary = _XGBOOST_DEFAULTS | {"seed": seed} | params, None, n_classes == 2
     full |= (
         {"objective": "binary:logistic"}
-        if n_classes == 2
+        if binary
         else {"objective": "multi:softprob", "num_class": n_classes}
     )
-    weights = None
-    if full.pop("class_weight", None) == "balanced":
-        counts = np.bincount(train.labels, minlength=n_classes)
-        weights = (counts.max() / np.maximum(counts, 1))[train.labels]
+    if full.get("class_weight") == "balanced":
+        del full["class_weight"]
+        counts = np.maximum(np.bincount(train.labels, minlength=n_classes), 1)
+        if binary:
+            full["scale_pos_weight"] = counts[1] / counts[0]
+        else:
+            weights = (counts.max() / counts)[train.labels]
+
+    def targets(rows: Rows) -> Array:
+        return 1 - rows.labels if binary else rows.labels
+
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "(?s).*are not used")
-            matrix = xgboost.QuantileDMatrix(*train, weight=weights, max_bin=full["max_bin"])
-            watched = [(xgboost.DMatrix(*stopping[0]), "held_out")] if stopping else []
-            booster = xgboost.train(
-                full,
-                matrix,
-                rounds,
-                evals=watched,
-                early_stopping_rounds=stopping[1] if stopping else None,
-                verbose_eval=False,
+            matrix = xgboost.QuantileDMatrix(
+                train.features, targets(train), weight=weights, max_bin=full["max_bin"]
             )
-    except (xgboost.core.XGBoostError, UserWarning) as error:
+            watched = (
+                [(xgboost.DMatrix(stopping[0].features, targets(stopping[0])), "held_out")]
+                if stopping
+                else []
+            )
+            patience = stopping[1] if stopping else None
+            booster = xgboost.train(
+                full, matrix, rounds, evals=watched, early_stopping_rounds=patience, verbose_eval=False
+            )
+    except (xgboost.core.XGBoostError, UserWarning, TypeError) as error:
         reason = re.sub(r"^\[[\d:]+\] (WARNING: )?\S+:\d+: ", "", str(error).split("Stack trace")[0])
         raise InputError(f"XGBoost refuses trees.params: {' '.join(reason.split())}") from None
     rounds = booster.best_iteration + 1 if stopping else rounds
-    return _Grown(Trees.from_xgboost(booster[:rounds]), rounds, params)
+    trees = Trees.from_xgboost(booster[:rounds])
+    if binary:
+        trees = replace(trees, values=-trees.values, base=-trees.base)
+    return Grown(trees, partial(_boost, params, rounds, n_classes, seed))
 
 
-def _grow_forest(
-    params: dict[str, Any],
-    rounds: int,
-    train: Rows,
-    stopping: tuple[Rows, int] | None,
-    n_classes: int,
-    seed: int,
-) -> _Grown:
+def _grow_forest(params: dict[str, Any], count: int, seed: int, train: Rows) -> Grown:
     from sklearn.ensemble import RandomForestClassifier
 
     threads = int(os.environ.get("OMP_NUM_THREADS") or -1)  # as XGBoost does
-    forest = RandomForestClassifier(rounds, random_state=seed, n_jobs=threads)
+    forest = RandomForestClassifier(count, random_state=seed, n_jobs=threads)
     try:
         forest.set_params(**params).fit(*train)
     except ValueError as error:
         raise InputError(f"The Random Forest refuses trees.params: {error}") from None
-    return _Grown(Trees.from_forest(forest), rounds, params)
+    return Grown(Trees.from_forest(forest), partial(_grow_forest, params, count, seed))

@@ -21,10 +21,13 @@ class Augment(Settings, frozen=True):
     """How the labelled objects become many training curves. Shares are of those curves."""
 
     curves: Rows | None = None  # unless given, it follows the number of objects
-    balance: Share = 0.0  # a class gets curves in proportion to its objects ** (1 - balance)
-    simulated: Share = 0.7
+    balance: Share = 0.6  # a class gets curves in proportion to its objects ** (1 - balance)
+    simulated: Share = 0.85
+    jitter: Annotated[float, Meta(ge=0, le=10)] = (
+        1.0  # scales the random changes of brightness, colour and pace
+    )
     redshift_factor: tuple[Factor, Factor] = (0.8, 1.5)
-    cut: Share = 0.55
+    cut: Share = 0.5
     without_redshift: Share = 0.5
     detections_only: Share = 0.1
     short_history: Share = 0.1
@@ -37,6 +40,7 @@ class Augment(Settings, frozen=True):
 class TemplateSettings(Settings, frozen=True):
     count: Annotated[int, Meta(ge=16, le=2048)] = 96
     passes: Annotated[float, Meta(gt=0, le=100)] = 2.0
+    sharpness: Annotated[float, Meta(ge=0.01, le=1)] = 0.3
     folds: Annotated[int, Meta(ge=2, le=10)] = 3
 
 
@@ -68,6 +72,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     trees: TreeSettings = field(default_factory=TreeSettings)
     held_out: Annotated[float, Meta(gt=0, le=0.5)] = 0.15
     calibrate: bool = True
+    prior_balance: Share = 0.0  # calibrated probabilities assume classes as common as objects ** (1 - this)
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 42
 
     def __post_init__(self) -> None:

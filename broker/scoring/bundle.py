@@ -100,7 +100,7 @@ class Model:
             _prefixed("trees/", self.trees.to_arrays())
             | _prefixed("learnt/", self.learnt)
             | _prefixed("calibration/", self.calibration._asdict() if self.calibration else {})
-            | _prefixed("novelty/", self.novelty._asdict() if self.novelty else {})
+            | _prefixed("ordinary/", self.novelty._asdict() if self.novelty else {})
             | {"trained_on": self.trained_on}
         )
 
@@ -175,7 +175,7 @@ def load_model(model: str | Path) -> Model:
         arrays = dict(np.load(io.BytesIO((folder / ARRAYS).read_bytes())))
     except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
         raise InputError(f"{folder / ARRAYS} cannot be read: {error}") from None
-    calibration, novelty = _under("calibration/", arrays), _under("novelty/", arrays)
+    calibration, novelty = _under("calibration/", arrays), _under("ordinary/", arrays)
     if any(
         part and part.keys() != set(kind._fields)
         for part, kind in ((calibration, Calibration), (novelty, Novelty))

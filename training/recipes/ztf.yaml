@@ -6,6 +6,20 @@ data: ztf
 leave_out_ids: [ZTF18abupgps, ZTF19abvhduf, ZTF19abzrhgq, ZTF19acxxwrs, ZTF20aadyyvk, ZTF20aaelulu]
 supernovae_only: true
 min_detections: 2
-augment: {curves: 60000, balance: 0.5, detections_only: 0, short_history: 0}
-templates: {count: 64, folds: 2}
-trees: {rounds: 100}
+prior_balance: 0.5
+augment:
+  curves: 120000
+  balance: 0.5
+  redshift_factor: [0.7, 1.35]
+  jitter: 1.5
+  cut: 0.4
+  detections_only: 0
+  short_history: 0
+templates: {count: 40, passes: 1, sharpness: 0.2, folds: 4}
+held_out: 0.25
+trees:
+  curves: 80000
+  rounds: 220
+  early_stopping: null
+  refit: true
+  params: {max_depth: 4, learning_rate: 0.06, colsample_bytree: 0.2, min_child_weight: 30}

@@ -3,12 +3,13 @@
 import numpy as np
 
 from broker.features.base import Extractor, FeatureSet, Learnt
+from broker.features.shape.cells import Cells, gather_cells
 from broker.features.shape.columns import MEASURES, list_columns
-from broker.features.shape.floats import WIDTH
 from broker.features.shape.gaussian_process import new_workspace, optics_of
 from broker.features.shape.measure import ANCHOR, Workspace, measure_curves, trace_curves
 from broker.features.shape.statistics import TALLY
-from broker.features.shape.templates import Cells, gather_cells, match_templates, read_templates
+from broker.features.shape.templates import match_templates, read_templates
+from broker.floats import WIDTH
 from broker.photometry import Array, Curves
 from broker.surveys import Survey
 
@@ -16,12 +17,18 @@ from broker.surveys import Survey
 class Shape:
     """The part of the feature set that needs nothing learnt, for one survey."""
 
-    def __init__(self, survey: Survey) -> None:
-        self.optics = optics_of(survey)
+    def __init__(self, survey: Survey, bands: Array | None = None) -> None:
+        """`bands` are the indices of the survey's bands to describe; by default, all."""
+        known = np.arange(len(survey.bands))
+        self.bands = known if bands is None else known[np.isin(known, bands)]
+        self.optics = optics_of(survey, self.bands)
         self.channels = int(self.optics["channels"][0])
         self.channel_of = self.optics["channel_of"][0, : len(survey.bands)]
         self.wavelengths = self.optics["wavelength"][0, : self.channels]
-        self.features, self._positions = list_columns(survey, self.channel_of)
+        members = (self.bands[self.channel_of[self.bands] == channel] for channel in range(self.channels))
+        self.features, self._positions = list_columns(
+            ["+".join(survey.bands[b] for b in some) for some in members]
+        )
 
     def measure(self, curves: Curves, spare_columns: int = 0) -> tuple[Array, Array]:
         """A row and an anchor for each curve."""
@@ -30,7 +37,7 @@ class Shape:
         measure_curves(*curves, self.optics, self._positions, _workspace(curves), anchors, rows)
         return rows, anchors
 
-    def measure_with_cells(self, curves: Curves, spare_columns: int) -> tuple[Array, Cells]:
+    def measure_with_cells(self, curves: Curves, spare_columns: int = 0) -> tuple[Array, Cells]:
         rows, anchors = self.measure(curves, spare_columns)
         return rows, gather_cells(curves, self.optics, anchors)
 
@@ -55,7 +62,7 @@ def fit_curve(curve: Curves, survey: Survey, mjd: Array) -> Array:
 
 
 def _bind(survey: Survey, learnt: Learnt) -> Extractor:
-    shape = Shape(survey)
+    shape = Shape(survey, learnt.get("bands"))
     if not learnt:
         return Extractor(shape.features, lambda curves: shape.measure(curves)[0])
     templates, matches = read_templates(learnt, shape.channels)

@@ -5,9 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from broker.features.base import Feature
-from broker.features.shape.floats import WIDTH
+from broker.floats import WIDTH
 from broker.photometry import Array
-from broker.surveys import Survey
 
 # Days from the peak, ascending.
 FLUX_PHASES = (-20.0, -12.0, -6.0, 6.0, 12.0, 20.0, 30.0, 45.0, 65.0, 100.0)
@@ -49,7 +48,9 @@ _SINGLE = (
     Feature("gap_before_detection", "days", "time without points before the first detection"),
     Feature("gap_after_detection", "days", "time without points after the last detection"),
     Feature("activity_days", "days", "spread of the times of the points, weighted by their significance"),
-    Feature("outside_excess", "ratio", "mean (flux / error)² over 50 days before or 120 days after the peak"),
+    Feature(
+        "outside_excess", "ratio", "mean (flux / error)² far from the peak: over 50 days before or 120 after"
+    ),
     Feature("skewness", "", "skewness of the fluxes: positive for flares, negative for eclipses"),
     Feature("jitter", "ratio", "squared change between points of a band over twice the variance"),
 )
@@ -82,12 +83,8 @@ def _contrasts(channels: list[str], name: str, words: str) -> list[Feature]:
     ]
 
 
-def list_columns(survey: Survey, channel_of: Array) -> tuple[tuple[Feature, ...], Array]:
-    """The features for a survey, and the position of each among the floats of a MEASURES record."""
-    channels = [
-        "+".join(band for band, channel in zip(survey.bands, channel_of, strict=False) if channel == number)
-        for number in range(channel_of.max() + 1)
-    ]
+def list_columns(channels: list[str]) -> tuple[tuple[Feature, ...], Array]:
+    """The features for channels of these names, and the position of each among a MEASURES record's floats."""
     features: list[Feature] = []
     positions: list[int] = []
 
@@ -109,7 +106,10 @@ def list_columns(survey: Survey, channel_of: Array) -> tuple[tuple[Feature, ...]
     add("latest_colour", _contrasts(channels, "latest", "at the newest point"))
     for row, (name, words) in enumerate(map(_when, COLOUR_PHASES)):
         add("colour", _contrasts(channels, name, words), row)
-        changes = [Feature(f"{c}_{name}", "of peak", f"fitted flux in {c} {words}") for c in channels]
+        changes = [
+            Feature(f"{c}_{name}", "of peak", f"fitted flux in {c} {words}, over that in {c} at the peak")
+            for c in channels
+        ]
         add("change", changes, row)
     add(
         "highest",

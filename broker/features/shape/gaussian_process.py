@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from broker.features.shape.floats import WIDTH, Floats, filled, local_rows, rows_of, total
+from broker.floats import WIDTH, Floats, filled, local_rows, rows_of, total
 from broker.jit import inline
 from broker.photometry import Array
 from broker.surveys import MAX_BANDS, Survey
@@ -23,7 +23,7 @@ WAVELENGTH_SCALE = 6000.0
 ERROR_FLOOR = 0.015  # of the scale, added in quadrature: no supernova is this smooth
 VISIT_DAYS = 0.25  # points within this time of a visit's first one share its time
 _RATE = math.sqrt(3) / TIME_SCALE_DAYS
-_MAX_VARIANCE = 1e12
+_LARGEST = 1e6  # of a flux or an error, in scales: such a point says nothing, and must not overflow
 
 # Channels are the survey's bands from blue to red. Of more than WIDTH bands, neighbours share one.
 OPTICS = np.dtype(
@@ -60,15 +60,17 @@ class Fit(NamedTuple):
     misfit: float  # mean over points of (residual / error)², with the error floor
 
 
-def optics_of(survey: Survey) -> Array:
-    """An array of one OPTICS record."""
+def optics_of(survey: Survey, bands: Array) -> Array:
+    """An array of one OPTICS record, with channels for these bands. Any other band joins the nearest."""
     wavelengths = np.array(survey.wavelengths)
-    channels = min(len(wavelengths), WIDTH)
-    channel_of = np.argsort(np.argsort(wavelengths, kind="stable")) * channels // len(wavelengths)
-    centres = np.bincount(channel_of, wavelengths) / np.bincount(channel_of)
+    ordered = bands[np.argsort(wavelengths[bands], kind="stable")]
+    channels = min(len(bands), WIDTH)
+    groups = np.arange(len(bands)) * channels // len(bands)
+    centres = np.bincount(groups, wavelengths[ordered]) / np.bincount(groups)
     optics = np.zeros(1, OPTICS)
     optics["channels"] = channels
-    optics["channel_of"][0, : len(channel_of)] = channel_of
+    optics["channel_of"][0, : len(wavelengths)] = np.abs(wavelengths[:, None] - centres).argmin(axis=1)
+    optics["channel_of"][0, ordered] = groups
     optics["wavelength"][0, :channels] = centres
     optics["mean_weight"][0, :channels] = 1 / channels
     apart = math.sqrt(3) * np.abs(centres[:, None] - centres) / WAVELENGTH_SCALE
@@ -102,7 +104,7 @@ def _flux_scale(points: Array) -> float:
 
 @inline
 def _variance(point: Any, per_njy: float) -> Any:
-    return np.float32(min((point["flux_err"] * per_njy) ** 2 + ERROR_FLOOR**2, _MAX_VARIANCE))
+    return np.float32(min(point["flux_err"] * per_njy, _LARGEST) ** 2 + ERROR_FLOOR**2)
 
 
 @inline
@@ -152,7 +154,7 @@ def _filter(points: Array, optics: Any, per_njy: float, visits: Array, count: in
             with_flux, with_slope = prior[seen] + excess[4 * seen], excess[4 * seen + 1]
             precision = np.float32(1) / (with_flux[seen] + _variance(point, per_njy))
             flux_gain, slope_gain = with_flux * precision, with_slope * precision
-            surprise = np.float32(point["flux"] * per_njy) - flux[seen]
+            surprise = np.float32(min(max(point["flux"] * per_njy, -_LARGEST), _LARGEST)) - flux[seen]
             flux, slope = flux + flux_gain * surprise, slope + slope_gain * surprise
             rows_of(update["flux_gain"])[0], rows_of(update["slope_gain"])[0] = flux_gain, slope_gain
             update["innovation"] = surprise * precision

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker.features.shape.columns import COLOUR_PHASES, FLUX_PHASES, LEVELS
-from broker.features.shape.floats import Floats, absolute, next_lane, rows_of, total
 from broker.features.shape.gaussian_process import Fit, fit_process, get, mean_at, visit_after
 from broker.features.shape.statistics import measure_detections, measure_scatter, measure_significance
+from broker.floats import Floats, absolute, next_lane, rows_of, total
 from broker.jit import inline, kernel
 from broker.photometry import NJY_ZERO_POINT, Array
 

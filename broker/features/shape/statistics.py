@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from broker.features.shape.columns import EVENT_DAYS
-from broker.features.shape.floats import WIDTH
+from broker.floats import WIDTH
 from broker.jit import inline
 from broker.photometry import DETECTION, Array
 

@@ -1,4 +1,4 @@
-"""`Floats`: eight float32 values that a kernel adds, multiplies and divides at once, with the usual operators.
+"""`Floats`: eight float32 values that a kernel adds, multiplies or divides at once.
 
 numba does not vectorise loops this short, so the type is spelt out in LLVM, which maps it to whatever
 vector instructions the machine has. A plain number in an expression stands for eight copies of itself.
@@ -186,10 +186,16 @@ def absolute(x: Floats) -> Floats:
 
 
 @inline
-def log(x: Floats) -> Floats:
-    """For x from 1e-37 to 1e37: ln(2^n m) = n ln 2 + 2 artanh((m - 1) / (m + 1)), with m near 1."""
+def split_exponent(x: Floats) -> tuple[Floats, Floats]:
+    """n and m of x = 2^n m, with m from 0.71 to 1.41; for x from 1e-37 to 1e37."""
     n = _binary_exponent(x * _SQRT2)
-    m = x * _power_of_two(0 - n)
+    return n, x * _power_of_two(0 - n)
+
+
+@inline
+def log(x: Floats) -> Floats:
+    """ln(2^n m) = n ln 2 + 2 artanh((m - 1) / (m + 1)), by its series."""
+    n, m = split_exponent(x)
     s = (m - 1) / (m + 1)
     return n * _LN2 + s * (2 + s * s * (2 / 3 + s * s * (2 / 5)))
 
