@@ -80,28 +80,29 @@ class Labelled(NamedTuple):
         return self._replace(labels=labels, classes=tuple(members)).take(np.flatnonzero(labels >= 0))
 
 
-def load_spcc(path: Path) -> Labelled:
+def load_spcc(path: Path, metadata: Path | None = None) -> Labelled:
     """From the SNANA files, or a folder that has them in spcc/."""
-    return load_table(_inside(path, "spcc"), DES)
+    return load_table(_inside(path, "spcc"), DES, metadata)
 
 
-def load_plasticc(path: Path, test: bool = False) -> Labelled:
-    """From a folder with the light curves and metadata of the training set, or of the test set."""
-    folder, part = _inside(path, "plasticc"), "test" if test else "train"
-    if not folder.is_dir():
-        return load_table(
-            folder, LSST, _plasticc_metadata(folder.parent, "test" if "test" in folder.name else "train")
-        )
-    tables = [file for file in sorted(folder.glob(f"*{part}*.csv*")) if "metadata" not in file.name]
-    if not tables:
-        raise InputError(f"{folder} has no PLAsTiCC {part} set, such as plasticc_{part}_lightcurves.csv.gz")
-    return load_table(tables, LSST, _plasticc_metadata(folder, part))
+def load_plasticc(path: Path, metadata: Path | None = None, *, test: bool = False) -> Labelled:
+    """From a file of light curves with its metadata beside it, or a folder's training set, or its test set."""
+    path = _inside(path, "plasticc")
+    if not path.is_dir():
+        part = "test" if "test" in path.name else "train"
+        return load_table(path, LSST, metadata or _plasticc_metadata(path.parent, part))
+    part = "test" if test else "train"
+    tables = [file for file in sorted(path.glob(f"*{part}*.csv*")) if "metadata" not in file.name]
+    if test and not tables:
+        raise InputError(f"{path} has no PLAsTiCC test set, such as plasticc_test_lightcurves_01.csv.gz")
+    return load_table(tables or path, LSST, metadata or _plasticc_metadata(path, part))
 
 
-def load_ztf(path: Path) -> Labelled:
+def load_ztf(path: Path, metadata: Path | None = None) -> Labelled:
     """From a folder with photometry and labels. The survey reported every point, so all are detections."""
-    labelled = load_table(_inside(path, "ztf_bts"), ZTF).regroup(ZTF_CLASSES)
-    labelled.curves.points["kind"] = DETECTION
+    labelled = load_table(_inside(path, "ztf_bts"), ZTF, metadata).regroup(ZTF_CLASSES)
+    if (labelled.curves.points["flux"] > 0).all():  # else it is another table, with limits or forced points
+        labelled.curves.points["kind"] = DETECTION
     return labelled
 
 

@@ -51,6 +51,7 @@ def _extract_with_templates(
     settings: TemplateSettings, labelled: Labelled, batches: Batches, wanted: float, rng: np.random.Generator
 ) -> Extracted:
     """A curve is matched to templates that never saw its object, or the trees would trust them too much."""
+    log.debug("Drawing training curves and measuring them.")
     shape = Shape(labelled.survey, labelled.bands)
     objects, cells, ages, features = _measure(shape, batches, wanted)
     labels, count = labelled.labels[objects], len(features)

@@ -49,7 +49,7 @@ def fit_trees(
 def choose_trees(
     settings: TreeSettings, train: Rows, validation: Rows | None, n_classes: int, seed: int
 ) -> Grown:
-    """The validation rows stop boosting, and choose among the grid by mean PR-AUC (that of class 0, if two)."""
+    """The validation rows stop boosting, and choose among the grid by PR-AUC: the mean, or class 0's of two."""
     grid = [settings.params | change for change in settings.grid or ({},)][: None if validation else 1]
     if settings.learner == "forest":
         grown = [_grow_forest(params, settings.rounds, seed, train) for params in grid]
@@ -75,7 +75,7 @@ def _boost(
     train: Rows,
     stopping: tuple[Rows, int] | None = None,
 ) -> Grown:
-    """Of two classes the first is XGBoost's positive one, so that `scale_pos_weight` means what it does there."""
+    """Of two classes the first is XGBoost's positive one, which `scale_pos_weight` weighs."""
     import xgboost
 
     full, weights, binary = _XGBOOST_DEFAULTS | {"seed": seed} | params, None, n_classes == 2

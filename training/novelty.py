@@ -48,7 +48,7 @@ def fit_novelty(trees: Trees, train: Rows, held: HeldOut, probabilities: Array) 
 
 
 def _describe(scaled: Array) -> tuple[Array, Array]:
-    """The mean of a class, and the lower triangular L with L Lᵀ = covariance⁻¹, in groups of WIDTH columns."""
+    """A class's mean, and the lower triangular L with L Lᵀ = covariance⁻¹, in groups of WIDTH columns."""
     size = scaled.shape[1]
     mean = np.nansum(scaled, axis=0) / np.maximum((~np.isnan(scaled)).sum(axis=0), 1)
     offsets = np.nan_to_num(scaled - mean)

@@ -4,6 +4,7 @@ import logging
 from hashlib import blake2b
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from broker.curves import model_view
@@ -23,10 +24,12 @@ _DEMO_USUALLY_ONE_IN = 35
 
 def load_for_recipe(recipe: Recipe, path: Path, metadata: Path | None = None) -> Labelled:
     """All the objects of the recipe's classes, those that it leaves out included."""
-    if recipe.data == "table" or metadata:
+    if recipe.data == "table":
         labelled = load_table(path, recipe.find_survey(), metadata, recipe.label_column)
     else:
-        labelled = {"spcc": load_spcc, "plasticc": load_plasticc, "ztf": load_ztf}[recipe.data](path)
+        labelled = {"spcc": load_spcc, "plasticc": load_plasticc, "ztf": load_ztf}[recipe.data](
+            path, metadata
+        )
     return labelled.regroup(recipe.classes) if recipe.classes else labelled
 
 
@@ -58,14 +61,20 @@ def fingerprints(labelled: Labelled) -> Array:
     )
 
 
+def recipe_of(model: Model) -> Recipe:
+    """The recipe that a model was trained by, or the plainest for its survey."""
+    plain = {"name": "model", "survey": msgspec.to_builtins(model.survey)}
+    return parse_settings(model.manifest.recipe or plain, Recipe)
+
+
 def load_for_model(model: Model, path: Path, metadata: Path | None = None) -> Labelled:
     """The objects of the model's classes that it was not trained on, as it would see them."""
-    recipe = parse_settings({"name": "model", "survey": "lsst"} | model.manifest.recipe, Recipe)
-    labelled = load_for_recipe(recipe, path, metadata).regroup(model.classes)
+    labelled = load_for_recipe(recipe_of(model), path, metadata).regroup(model.classes)
     unseen = np.flatnonzero(~np.isin(fingerprints(labelled), model.trained_on))
     if len(unseen) == 0:
         raise InputError(
-            f"{path} has no object of the classes of {model.manifest.name} that it was not trained on"
+            f"{path} has no object of the classes of {model.manifest.name} that it was not trained on. "
+            "With --folds 5 its recipe is cross-validated on them instead."
         )
     if len(unseen) < labelled.size:
         log.info(

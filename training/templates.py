@@ -123,7 +123,7 @@ def _share_blocks(labels: Array, n_classes: int, count: int) -> Array:
 
 
 def _cluster(cells: Cells, rows: Array, count: int, n_cells: int, rng: np.random.Generator) -> Array:
-    """The centres of k-means clusters of these curves, [count, cell], with each cell weighted by its error."""
+    """The k-means centres of these curves, [count, cell], with each cell weighted by its error."""
     values, weights = np.zeros((2, len(rows), n_cells), np.float32)
     for number, row in enumerate(rows):
         found = cells.cells[cells.starts[row] : cells.starts[row + 1]]
