@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -102,8 +103,8 @@ def replay(
     """
     from broker.kafka import replay as replaying
 
-    if rate is not None and not rate >= 0.001:
-        raise click.BadParameter("it must be at least 0.001.", param_hint="--rate")
+    if rate is not None and not 0 < rate < math.inf:
+        raise click.BadParameter("it must be a number above 0.", param_hint="--rate")
     topic = replaying.choose_topic(config, topic)
     with progress_bar() as progress:
         source = replaying.open_source(inputs, config, metadata, zero_point)

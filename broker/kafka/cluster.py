@@ -37,18 +37,21 @@ _DEFAULTS = {
 _CONSUMER_DEFAULTS = {
     "fetch.queue.backoff.ms": 10,  # the client's 1000 stalls a fast consumer
     "fetch.wait.max.ms": 100,
-    "fetch.max.bytes": MAX_MESSAGE_BYTES,
-    "queued.max.messages.kbytes": 32_768,
+    "fetch.max.bytes": 2 * 2**20,  # a larger message still comes, alone
+    "queued.max.messages.kbytes": 8192,
+    "queued.min.messages": 32_768,
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 500,
     "topic.metadata.refresh.interval.ms": 5000,  # how soon a new night's topic is found
 }
+# Survey packets are large and come from afar. For small messages, so much would fill the memory.
+FOR_PACKETS = {"fetch.max.bytes": 32 * 2**20, "queued.max.messages.kbytes": 32_768}
 _CONSUMER = {
     "enable.auto.commit": False,
     "auto.offset.reset": "error",
     "isolation.level": "read_committed",
 }
-_PRODUCER_DEFAULTS = {"linger.ms": 50, "batch.num.messages": 100_000, "partitioner": "murmur2_random"}
+_PRODUCER_DEFAULTS = {"linger.ms": 50, "batch.num.messages": 100_000}
 # Every writer flushes after each batch, which is what bounds the queue.
 _PRODUCER = {
     "enable.idempotence": True,
@@ -66,7 +69,11 @@ _PASSING = {
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._RESOLVE,
     KafkaError._WAIT_COORD,
+    KafkaError._DESTROY,
     KafkaError._DESTROY_BROKER,
+    KafkaError._OUTDATED,
+    KafkaError._SSL,
+    KafkaError._AUTHENTICATION,  # a true refusal is reported on the side too
     KafkaError.REQUEST_TIMED_OUT,
     KafkaError.NETWORK_EXCEPTION,
     KafkaError.BROKER_NOT_AVAILABLE,
@@ -101,7 +108,6 @@ _REFUSALS = {
     KafkaError.INVALID_SESSION_TIMEOUT: "Set a `session.timeout.ms` that the cluster allows.",
     KafkaError.INVALID_TRANSACTION_TIMEOUT: "Set a `transaction.timeout.ms` that the cluster allows.",
     KafkaError.INCONSISTENT_GROUP_PROTOCOL: "Another program uses this group: choose another `name`.",
-    KafkaError._UNKNOWN_TOPIC: "A topic has been deleted. `snbroker check` says which.",
 }
 # A connection that breaks while logging in is reported as a failed login.
 _BROKEN_CONNECTION = re.compile("transport failure|timed out|disconnected|handle destroyed", re.IGNORECASE)
@@ -110,6 +116,10 @@ _USUAL_PROPERTIES = (
     "sasl.username", "security.protocol", "session.timeout.ms", "ssl.ca.location", "ssl.certificate.location",
     "ssl.key.location", "ssl.key.password", "transaction.timeout.ms",
 )  # fmt: skip
+
+
+class TopicGone(BrokerError):
+    pass
 
 
 def give_up(seconds: float, why: str) -> None:
@@ -121,8 +131,13 @@ def give_up(seconds: float, why: str) -> None:
 class Cluster:
     """Each blocking method waits out an outage for as long as `on_wait` lets it."""
 
-    def __init__(self, properties: Mapping[str, str], on_wait: OnWait = give_up) -> None:
-        self._properties, self._on_wait = dict(properties), on_wait
+    def __init__(
+        self,
+        properties: Mapping[str, str],
+        on_wait: OnWait = give_up,
+        on_trouble: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._properties, self._on_wait, self._on_trouble = dict(properties), on_wait, on_trouble
         self.label = f"Kafka at {properties['bootstrap.servers']}"
         self._refusal: BrokerError | None = None
         self._trouble = ""
@@ -131,9 +146,9 @@ class Cluster:
         self._client_log.addFilter(self._redact_record)
         self.admin: AdminClient = self._client(AdminClient, {}, {})
 
-    def consumer(self, fixed: Mapping[str, Any]) -> Consumer:
+    def consumer(self, fixed: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Consumer:
         # The client demands a group even of a reader that joins none and commits nothing.
-        defaults = _CONSUMER_DEFAULTS | {"group.id": "snbroker"}
+        defaults = {**_CONSUMER_DEFAULTS, "group.id": "snbroker", **(defaults or {})}
         return self._connected(self._client(Consumer, defaults, {**_CONSUMER, **fixed}))
 
     def producer(self, fixed: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Producer:
@@ -172,10 +187,12 @@ class Cluster:
         """Take in an error that a client reports on the side, and that it will itself try to get over."""
         code, text = error.code(), redact(error.str(), self._properties)
         interrupted_login = code == KafkaError._AUTHENTICATION and _BROKEN_CONNECTION.search(text)
-        if code in _REFUSALS and not interrupted_login:
+        distrusted = code == KafkaError._SSL and "certificate" in text
+        if distrusted or (code in _REFUSALS and not interrupted_login):
             self._refusal = self.explain(error)
         elif code != KafkaError._ALL_BROKERS_DOWN:
             self._trouble = text
+            self._on_trouble()
             log.warning("%s: %s", self.label, text)
 
     def explain(self, error: KafkaError) -> BrokerError:
@@ -221,13 +238,16 @@ class Cluster:
         return offsets_of(self.persist(ask)) if asked else {}
 
     def _offsets(self, places: Iterable[Place], which: OffsetSpec) -> dict[Place, int]:
-        asked = {TopicPartition(*place): which for place in places}
+        asked, started = {TopicPartition(*place): which for place in places}, time.monotonic()
 
         def ask() -> dict[Place, int]:
             answers = self.admin.list_offsets(asked, request_timeout=CALL_SECONDS)
             if any(answer.exception() for answer in answers.values()):
                 # Unless it is asked to, the admin client does not learn that a leader has changed.
-                self.admin.list_topics(timeout=CALL_SECONDS)
+                existing = self.admin.list_topics(timeout=CALL_SECONDS).topics
+                gone = {key.topic for key in asked} - existing.keys()
+                if gone and time.monotonic() - started > CALL_SECONDS:
+                    raise TopicGone(f"The topic {min(gone)} has been deleted from {self.label}.")
             return {(key.topic, key.partition): answer.result().offset for key, answer in answers.items()}
 
         return self.persist(ask) if asked else {}
@@ -254,7 +274,8 @@ class Cluster:
 
 
 def is_refusal(error: KafkaError) -> bool:
-    return error.code() in _REFUSALS
+    """Whether a write that failed so would fail again."""
+    return error.code() in _REFUSALS or error.code() == KafkaError._UNKNOWN_TOPIC
 
 
 def place_of(message: Message) -> Place:

@@ -60,7 +60,7 @@ class Formats:
     def unpack_alerts(self, message: bytes) -> Alerts:
         self._check(message, "routed message", _COUNTS.size)
         size, n_points, width = _COUNTS.unpack_from(message, _ENVELOPE.size)
-        if not 0 < width <= MAX_ID_BYTES:
+        if not 0 < width <= MAX_ID_BYTES or size > MAX_ALERTS_PER_MESSAGE:
             raise _damaged("routed message")
         layout = [
             (np.dtype(f"S{width}"), size),

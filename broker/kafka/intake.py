@@ -7,7 +7,16 @@ from collections.abc import Iterable
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from broker.errors import BrokerError
-from broker.kafka.cluster import Cluster, Place, as_partitions, lags_of, offsets_of, places_of
+from broker.kafka.cluster import (
+    FOR_PACKETS,
+    Cluster,
+    Place,
+    TopicGone,
+    as_partitions,
+    lags_of,
+    offsets_of,
+    places_of,
+)
 from broker.kafka.config import Config
 from broker.kafka.ledger import read_ledger
 from broker.kafka.loss import OnLoss
@@ -22,7 +31,8 @@ class Intake:
     def __init__(self, source: Cluster, own: Cluster, config: Config, on_loss: OnLoss) -> None:
         self._source, self._own, self._config, self._on_loss = source, own, config, on_loss
         self._consumer = source.consumer(
-            {"partition.assignment.strategy": "roundrobin", "on_commit": self._on_commit}
+            {"partition.assignment.strategy": "roundrobin", "on_commit": self._on_commit},
+            None if config.input.format == "native" else FOR_PACKETS,
         )
         self._starts: dict[Place, int] = {}
         self._committed: dict[Place, int] = {}
@@ -86,13 +96,20 @@ class Intake:
     def backlog(self) -> int:
         """The messages that the whole group has still to commit. Calls `on_loss` for any that are gone."""
         with self._source.explained():
-            starts = self._where_to_start(self.places())
-            return sum(end - starts[place] for place, end in self._source.ends(starts).items())
+            return sum(map(len, self._spans(self.places()).values()))
 
     def close(self) -> None:
         self._consumer.close()
 
-    def _where_to_start(self, places: list[Place]) -> dict[Place, int]:
+    def _spans(self, places: list[Place]) -> dict[Place, range]:
+        """What is left to read of each. A survey may delete an old night's topic at any moment."""
+        try:
+            return self._unread(places)
+        except TopicGone:
+            existing = set(self.places())
+            return self._unread([place for place in places if place in existing])
+
+    def _unread(self, places: list[Place]) -> dict[Place, range]:
         oldest = self._source.oldest(places)
         starts = self._source.committed(self._consumer, places)
         if unknown := [place for place in places if place not in starts]:
@@ -103,7 +120,8 @@ class Intake:
             first = oldest if since is None else self._source.offsets_at(unknown, since)
             # A bookmark shows loss but is never skipped to: the topic may be a new one of the same name.
             starts |= {place: min(first[place], bookmarks.get(place, first[place])) for place in unknown}
-        for (topic, partition), end in self._source.ends(places).items():
+        ends = self._source.ends(places)
+        for (topic, partition), end in ends.items():
             start, low = starts[topic, partition], oldest[topic, partition]
             if not low <= start <= end:
                 self._on_loss(
@@ -111,10 +129,11 @@ class Intake:
                     f"to {end}: alerts were deleted before they were read, or the topic was replaced"
                 )
                 starts[topic, partition] = low
-        return starts
+        return {place: range(starts[place], end) for place, end in ends.items()}
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._starts, self._committed = self._where_to_start(_places(partitions)), {}
+        self._starts = {place: span.start for place, span in self._spans(_places(partitions)).items()}
+        self._committed = {}
         consumer.assign(as_partitions(self._starts))
         consumer.resume(partitions)  # a pause outlives an assignment
         self.active_at = time.monotonic()

@@ -7,16 +7,17 @@ checkpoint, each says which offset it is current to, and the alerts before that 
 """
 
 import time
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from broker.batch import Alerts, Reason, Records
+from broker.batch import Alerts, Reason, Records, concatenate_alerts
 from broker.curves import CurveStore
-from broker.kafka.formats import PROGRESS_KEY, Formats, Progress
+from broker.kafka.formats import MAX_ALERTS_PER_MESSAGE, PROGRESS_KEY, Formats, Progress
 
-_SNAPSHOT_BYTES_PER_TRANSACTION = 16 * 2**20
+_SNAPSHOT_BYTES_PER_TRANSACTION = 32 * 2**20
 
 
 class Messages(NamedTuple):
@@ -32,10 +33,19 @@ class Outbox:
     def __init__(self) -> None:
         self.records: list[Records] = []
         self.messages: list[Messages] = []
-        self.state: dict[bytes, bytes | None] = {}  # None is a tombstone
+        self.snapshots: list[tuple[bytes, list[bytes], list[bytes | None]]] = []  # prefix, keys, states
+        self.progress: bytes | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.records or self.state)
+        return bool(self.records or self.snapshots or self.progress)
+
+    def state_messages(self) -> Iterator[tuple[bytes, bytes | None]]:
+        """Keys and values, made one at a time to spare memory. None is a tombstone."""
+        for prefix, keys, states in self.snapshots:
+            for key, state in zip(keys, states, strict=True):
+                yield key, state and prefix + state
+        if self.progress:
+            yield PROGRESS_KEY, self.progress
 
 
 class _Round(NamedTuple):
@@ -54,6 +64,7 @@ class Partition:
         formats: Formats,
     ) -> None:
         self.store, self.progress, self.outbox = store, progress, Outbox()
+        self.inbox: deque[tuple[int, Alerts]] = deque()  # routed messages and their offsets
         self.position = position  # the first routed offset that is not yet scored
         self.next_offset = progress.checkpoint  # the first that is not yet read
         self._current_to, self._formats = current_to, formats
@@ -74,17 +85,26 @@ class Partition:
         if self.restored:
             self._current_to = {}
 
-    def snapshot(self, keys: Iterable[bytes]) -> None:
+    def receive(self, offset: int, alerts: Alerts) -> None:
+        self.inbox.append((offset, alerts))
+        self.next_offset = offset + 1
+
+    def take(self) -> Alerts:
+        """The first messages of the inbox, which the caller is to score at once."""
+        parts: list[Alerts] = []
+        size = 0
+        while self.inbox and size + self.inbox[0][1].size <= MAX_ALERTS_PER_MESSAGE:
+            offset, alerts = self.inbox.popleft()
+            parts.append(alerts)
+            self.position, size = offset + 1, size + alerts.size
+        return concatenate_alerts(parts) if len(parts) > 1 else parts[0]
+
+    def snapshot(self, keys: list[bytes]) -> None:
         """Save these objects as they now are, with the next transaction."""
-        prefix, states, saved = (
-            self._formats.snapshot_prefix(self.position),
-            self.store.states,
-            self.outbox.state,
-        )
-        for key in keys:
-            state = states.get(key)
-            saved[key] = state and prefix + state
-            self.store.changed.discard(key)
+        if keys:
+            prefix = self._formats.snapshot_prefix(self.position)
+            self.outbox.snapshots.append((prefix, keys, list(map(self.store.states.get, keys))))
+            self.store.changed.difference_update(keys)
 
     def expire(self) -> int:
         """Free overdue objects. Their tombstones go out with the next round."""
@@ -94,7 +114,7 @@ class Partition:
 
     def save_progress(self, stopped: bool = False) -> None:
         self.progress = replace(self.progress, position=self.position, stopped=stopped)
-        self.outbox.state[PROGRESS_KEY] = self._formats.pack_progress(self.progress)
+        self.outbox.progress = self._formats.pack_progress(self.progress)
 
     def advance_round(self, every_seconds: float, most: int) -> int:
         """Begin a round if one is due, and write up to `most` of its snapshots. Returns how many."""

@@ -101,15 +101,17 @@ def send(writer: Writer, topic: str, batch: Batch) -> None:
 
 
 def paced(batches: Iterable[Batch], rate: float) -> Iterator[Batch]:
-    """Small batches, each when it is due. Time lost to a slow cluster is made up."""
-    step, began, sent = max(1, int(min(rate * _TICK_SECONDS, _BATCH_ALERTS))), None, 0
+    """At each tick, all that is due by then; so time lost to a slow cluster is made up."""
+    began, sent = None, 0
     for batch in batches:
-        began = began or time.monotonic()
-        for start in range(0, len(batch.payloads), step):
-            part = batch.span(start, start + step)
-            time.sleep(max(0.0, began + sent / rate - time.monotonic()))
-            yield part
-            sent += len(part.payloads)
+        began, start = began or time.monotonic(), 0
+        while start < len(batch.payloads):
+            due = int(min((time.monotonic() - began) * rate + 1 - sent, len(batch.payloads) - start))
+            if due > 0:
+                yield batch.span(start, start + due)
+                start, sent = start + due, sent + due
+            if start < len(batch.payloads):
+                time.sleep(_TICK_SECONDS)
 
 
 def replay(source: Source, config: Config, topic: str, rate: float | None, progress: Progress) -> int:

@@ -15,7 +15,10 @@ from broker.pipeline import Pipeline
 
 
 def partitions_of(object_ids: Sequence[bytes], partitions: int) -> Array:
-    """CRC-32 of the id, modulo the count. Stored light curves depend on this never changing."""
+    """CRC-32 of the id, modulo the count. Stored light curves depend on this never changing.
+
+    It is also how the client spreads keys, so a worker's transactions touch few output partitions.
+    """
     return (np.fromiter(map(zlib.crc32, object_ids), np.uint32, len(object_ids)) % partitions).astype(
         np.uint16
     )

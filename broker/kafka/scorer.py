@@ -6,13 +6,12 @@ and publish all outboxes in one transaction. Nothing is read or scored while a t
 
 import logging
 import time
-from collections import defaultdict
 from concurrent.futures import Future
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
-from broker.batch import Alerts, concatenate_alerts
+from broker.batch import Alerts
 from broker.kafka.cluster import CALL_SECONDS, Cluster, Place, lags_of, offset_of, place_of, places_of
 from broker.kafka.config import Config
 from broker.kafka.formats import Formats
@@ -30,7 +29,7 @@ from broker.pipeline import Pipeline
 log = logging.getLogger(__name__)
 
 BATCH_ALERTS = 32_768  # twice the router's, so that a backlog shrinks
-SLICE_SECONDS = 0.25  # of loading, and of reading, in one turn
+SLICE_SECONDS = 0.25  # each of loading, reading and scoring, in one turn
 FETCH_SECONDS = 0.003
 LEAST_SNAPSHOTS_PER_TURN = 2000
 
@@ -79,10 +78,8 @@ class Scorer:
         self._load_snapshots()
         if not self._publish():
             return
-        batch = self._read()
-        for number, parts in batch.items():
-            self._score(self._partitions[number], concatenate_alerts(parts) if len(parts) > 1 else parts[0])
-        self._checkpoint(sum(alerts.size for parts in batch.values() for alerts in parts))
+        self._read()
+        self._checkpoint(self._score_inboxes())
         self._publish()
         self._note_restored()
 
@@ -95,7 +92,10 @@ class Scorer:
 
     def lags(self) -> dict[Place, int]:
         routed = self._config.routed
-        return lags_of(self._reader, {(routed, n): each.next_offset for n, each in self._partitions.items()})
+        return lags_of(
+            self._reader,
+            {(routed, n): min(each.next_offset, each.position) for n, each in self._partitions.items()},
+        )
 
     def backlog(self) -> int:
         """The routed messages that the whole group has still to publish."""
@@ -138,33 +138,40 @@ class Scorer:
                 )
                 self._show_stores()
 
-    def _read(self) -> dict[int, list[Alerts]]:
-        """The alerts to score. Those that a restore needs are merged on the way."""
-        batch: dict[int, list[Alerts]] = defaultdict(list)
-        deadline, size = time.monotonic() + SLICE_SECONDS, 0
-        while size < BATCH_ALERTS and time.monotonic() < deadline:
+    def _read(self) -> None:
+        """Fill the inboxes. Alerts that a restore needs are merged on the way."""
+        deadline = time.monotonic() + SLICE_SECONDS
+        waiting = sum(alerts.size for each in self._partitions.values() for _, alerts in each.inbox)
+        while waiting < BATCH_ALERTS and time.monotonic() < deadline:
             with self._monitor.stage("fetch"):
                 message = self._reader.poll(FETCH_SECONDS)
             if message is None:
                 break
-            number, offset = place_of(message)[1], offset_of(message)
+            number = place_of(message)[1]
             try:
                 if not without_errors(self._cluster, [message]):
                     continue
             except OutOfRange:  # loading it afresh will tell a loss from a change of owner
-                batch.pop(number, None)
                 self._restore(number)
                 continue
             partition, alerts = self._partitions[number], self._formats.unpack_alerts(message.value() or b"")
             if partition.restored:
-                batch[number].append(alerts)
-                partition.position = partition.next_offset = offset + 1
-                size += alerts.size
+                partition.receive(offset_of(message), alerts)
+                waiting += alerts.size
             else:
                 with self._monitor.stage("restore"):
-                    partition.replay(offset, alerts)
+                    partition.replay(offset_of(message), alerts)
             self.active_at = time.monotonic()
-        return batch
+
+    def _score_inboxes(self) -> int:
+        """A part of each in turn, for a limited time, so that costly curves delay no commit for long."""
+        deadline, scored = time.monotonic() + SLICE_SECONDS, 0
+        while time.monotonic() < deadline and (busy := [p for p in self._partitions.values() if p.inbox]):
+            for partition in busy:
+                alerts = partition.take()
+                self._score(partition, alerts)
+                scored += alerts.size
+        return scored
 
     def _score(self, partition: Partition, alerts: Alerts) -> None:
         self._monitor.beat("scorer")

@@ -1,5 +1,6 @@
 """`snbroker run`: one worker in this process, or several as its children."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -54,6 +55,9 @@ def _work(
     # The name by which the other workers' pages point to this one.
     name = f"snbroker-{socket.gethostname()}-{config.http.port and config.http.port + index}"
     worker = Worker(replace(config, kafka={"client.id": name, **config.kafka}), options, should_stop)
+    # A batch is many short-lived objects without cycles, for which the collector would take 7% of the time.
+    gc.freeze()
+    gc.set_threshold(200_000)
     with worker.monitor.serve(config.http, index, of, worker.locate) as url:
         log.info("Started", extra={"model": worker.pipeline.model.label, "page": url, "pid": os.getpid()})
         worker.run()

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 # A killed worker's open transaction holds up every reader for this long.
 TRANSACTION_TIMEOUT_MS = 10_000
+# With more than five requests of 1 MB waiting, the client's thread spins.
+_QUEUED_SNAPSHOT_BYTES = 4_000_000
 
 
 class Outcome(Enum):
@@ -68,10 +70,13 @@ class Transactions:
         produce = self._producer.produce
         for topic, keys, values in outbox.messages:
             deque(map(produce, repeat(topic), values, keys), maxlen=0)
-        deque(
-            map(produce, repeat(self._config.state), outbox.state.values(), outbox.state, repeat(number)),
-            maxlen=0,
-        )
+        queued = 0
+        for key, value in outbox.state_messages():
+            produce(self._config.state, value, key, number)
+            queued += len(value or key)
+            if queued > _QUEUED_SNAPSHOT_BYTES:
+                self._producer.flush(CALL_SECONDS)
+                queued = 0
 
     def _abort(self) -> Outcome:
         try:

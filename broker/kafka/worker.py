@@ -50,7 +50,10 @@ class Worker:
         """Work until told to stop, or idle. `topics` stands in for a cluster that cannot describe its own."""
         config, pipeline, monitor = self._config, self.pipeline, self.monitor
         on_loss = accept_loss if self._options.accept_loss else refuse_loss
-        own, source = (Cluster(properties, self._on_wait) for properties in self._properties)
+        own, source = (
+            Cluster(properties, self._on_wait, lambda: monitor.fault("kafka"))
+            for properties in self._properties
+        )
         with suppress(_Abandoned), own.explained(), ExitStack() as stack:
             topics = topics or prepare_topics(own, config, pipeline.model.survey, on_loss)
             intake = stack.enter_context(closing(Intake(source, own, config, on_loss)))

@@ -9,6 +9,10 @@ from pathlib import Path
 RUN_LOCAL = Path(__file__).parents[2] / "deploy" / "kafka" / "run-local"
 SCRAM_USER, SCRAM_PASSWORD = "alice", "made-up-for-tests-7"
 QUICK_JVM = "-Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+_RIGHTS = (
+    "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users=User:ANONYMOUS",
+)
 START_SECONDS = 300  # the first start fetches the jars
 
 
@@ -18,7 +22,7 @@ def free_port():
 
 
 class LocalKafka:
-    """Listens at `address` without a login, and at `scram_address` with one."""
+    """Listens at `address` without a login, and at `scram_address` with one, which has no rights yet."""
 
     def __init__(self, folder, java_options=QUICK_JVM):
         self.folder, self._java_options = folder, java_options
@@ -42,7 +46,7 @@ class LocalKafka:
         }
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / "log").open("ab") as log:
-            command = [RUN_LOCAL, str(self._port), self.folder]
+            command = [RUN_LOCAL, str(self._port), self.folder, *_RIGHTS]
             self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         deadline = time.monotonic() + START_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:

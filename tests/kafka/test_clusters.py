@@ -4,12 +4,15 @@ import json
 import re
 import socket
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from confluent_kafka.admin import AclBinding, AclPermissionType
 
 from broker.alerts.native import schema
+from broker.errors import BrokerError
 from broker.kafka import cluster, router
 from broker.kafka.cluster import Cluster
 from broker.kafka.embedded import embedded_cluster
@@ -39,6 +42,17 @@ def login(server):
     }
 
 
+def grant(deployment, kind, name, *operations):
+    """To the SCRAM user, on all that starts with the name."""
+    admin, allowed = deployment.cluster.admin, AclPermissionType.ALLOW
+    bindings = [
+        AclBinding(kind, name, "prefixed", f"User:{SCRAM_USER}", "*", each, allowed) for each in operations
+    ]
+    for answer in admin.create_acls(bindings).values():
+        answer.result()
+    time.sleep(0.3)
+
+
 @pytest.fixture
 def nowhere():
     """An address that is ours and refuses connections."""
@@ -47,14 +61,16 @@ def nowhere():
         yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
-def test_input_behind_scram(local, local_kafka, sky, monkeypatch):
+def test_input_behind_scram_needs_only_the_right_to_read(local, local_kafka, sky, monkeypatch):
     monkeypatch.setenv("SURVEY_PASSWORD", SCRAM_PASSWORD)
     local.send(sky.payloads, partitions=3)
     local.settings["input"]["kafka"] = login(local_kafka) | {"group.id": f"{SCRAM_USER}-{local.name}"}
+    grant(local, "topic", local.input, "read")
+    with pytest.raises(BrokerError, match=r"Group authorization failed.*rights"):
+        local.run()
+    grant(local, "group", f"{SCRAM_USER}-{local.name}", "read")
     local.run()
     assert sky.audit(local.records()) == Audit()
-    groups = {group.group_id for group in local.cluster.admin.list_consumer_groups().result().valid}
-    assert f"{SCRAM_USER}-{local.name}" in groups and f"{local.name}.router" not in groups
 
 
 def test_a_wrong_password_is_named_and_never_shown(local, local_kafka, monkeypatch):
@@ -69,7 +85,10 @@ def test_a_wrong_password_is_named_and_never_shown(local, local_kafka, monkeypat
 
 
 def test_another_input_cluster_is_only_read(local, local_kafka, sky, tmp_path, monkeypatch):
-    """Ours is behind SCRAM here. Dead letters go through again without the input cluster."""
+    """Ours is behind SCRAM, with the documented rights. Dead letters go through again without the other."""
+    grant(local, "topic", local.name, "create", "describe_configs", "read", "write")
+    grant(local, "group", f"{local.name}.scorer", "read")
+    grant(local, "transactional_id", f"{local.name}.", "write")
     monkeypatch.setenv("SURVEY_PASSWORD", SCRAM_PASSWORD)
     local.settings["kafka"] = login(local_kafka)
     local.settings["input"]["schemas"] = str(tmp_path / "schemas")

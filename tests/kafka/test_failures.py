@@ -1,11 +1,15 @@
 """Each fault that no wait can cure stops the worker with its cause and the way out."""
 
+from contextlib import closing
+
 import pytest
 from confluent_kafka.admin import NewPartitions
 
 from broker.errors import BrokerError
-from broker.kafka import scorer
+from broker.kafka import cluster, scorer
 from broker.kafka.cluster import as_partitions
+from broker.kafka.intake import Intake
+from broker.kafka.loss import refuse_loss
 from broker.kafka.topics import Topic, create_topics
 from tests.kafka.deployment import eventually
 from tests.kafka.fixtures import NEEDS_KAFKA
@@ -80,6 +84,13 @@ def test_a_deleted_routed_topic_keeps_the_curves_in_snapshots(halfway, sky):
     halfway.send(sky.payloads[450:])
     halfway.run()
     assert sky.audit(halfway.records()) == Audit()
+
+
+def test_an_input_topic_deleted_just_as_it_is_assigned_is_passed_over(halfway, monkeypatch):
+    monkeypatch.setattr(cluster, "CALL_SECONDS", 1.0)
+    with closing(Intake(halfway.cluster, halfway.cluster, halfway.config, refuse_loss)) as intake:
+        spans = intake._spans([(halfway.input, 0), (f"{halfway.name}.gone", 0)])
+    assert spans == {(halfway.input, 0): range(300, 300)}
 
 
 def test_expired_offsets_cost_nothing_after_a_clean_stop(halfway, sky):

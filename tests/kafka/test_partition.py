@@ -60,7 +60,7 @@ def test_a_restore_is_exact_at_any_moment(seed):
         partition.position = offset + 1
         expired += partition.expire()
         partition.advance_round(every_seconds=0, most=int(rng.integers(1, 200)))
-        state_log += partition.outbox.state.items()
+        state_log += partition.outbox.state_messages()
         partition.outbox = Outbox()
         if rng.random() < 0.3:
             state_log = list(dict(state_log).items())  # compaction

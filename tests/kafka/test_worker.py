@@ -123,7 +123,7 @@ def test_filters_get_their_records_in_the_output_format(deployment, sky):
     assert by_alert(record | {"explanation": None} for record in chosen) == by_alert(expected)
 
 
-def test_a_new_topic_that_fits_the_pattern_is_read_without_a_restart(deployment, sky):
+def test_nightly_topics_come_and_go_without_a_restart(deployment, sky):
     deployment.settings["input"]["topics"] = f"^{deployment.name}_night[0-9]+$"
     deployment.settings["kafka"]["topic.metadata.refresh.interval.ms"] = 300
     with deployment.running() as monitor:
@@ -131,6 +131,7 @@ def test_a_new_topic_that_fits_the_pattern_is_read_without_a_restart(deployment,
             deployment.send([b"not for us"], f"{deployment.name}_night{night}_private")
             deployment.send(payloads, f"{deployment.name}_night{night}")
             eventually(lambda night=night: sum(monitor.outcomes().values()) >= 300 * night)
+            deployment.delete_topics(f"{deployment.name}_night{night}")
     assert sky.audit(deployment.records()) == Audit() and not monitor.outcomes()["invalid"]
 
 
@@ -157,6 +158,16 @@ def test_input_written_in_transactions_is_read_as_committed(deployment, sky):
         finish()
     outcomes = deployment.run()
     assert (sum(outcomes.values()), outcomes["invalid"]) == (600, 0)
+
+
+def test_a_very_long_curve_is_capped_and_its_neighbours_go_on(deployment, sky):
+    deployment.settings |= {"limits": {"points_per_curve": 200}, "new_topics": {"partitions": 1}}
+    long = encode_native(alerts_of(*(("long", n, [point(60000 + n / 100)]) for n in range(10_000))), DES)
+    deployment.send([*long[:9000], *sky.payloads, *long[9000:]])
+    deployment.run()
+    *others, last = deployment.records()
+    assert (last["object_id"], last["revision"], last["n_points"]) == ("long", 10_000, 200)
+    assert sky.audit(record for record in others if record["object_id"] != "long") == Audit()
 
 
 def test_expired_objects_leave_the_state_topic(deployment):
