@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from broker.features.base import Extractor, Feature, FeatureSet, Learnt
-from broker.features.periodogram import new_phases, peak_period
+from broker.features.periodogram import peak_period
 from broker.jit import inline, kernel
 from broker.photometry import SNANA_ZERO_POINT, Array, Curves, njy_per_unit
 from broker.surveys import Survey
@@ -204,7 +204,6 @@ def _pair_statistics(band: _Band, out: Array) -> None:
 
 @kernel
 def _fill_rows(offsets: Array, points: Array, space: _Band, rows: Array) -> None:
-    phases = new_phases()
     for row in range(rows.shape[0]):
         for index in range(rows.shape[1]):
             band, out = _gather(points[offsets[row] : offsets[row + 1]], index, space), rows[row, index]
@@ -213,7 +212,7 @@ def _fill_rows(offsets: Array, points: Array, space: _Band, rows: Array) -> None
                 _flux_moments(band.flux, out)
                 _magnitude_scatter(band, out)
                 _pair_statistics(band, out)
-                out[_LS] = peak_period(band.mjd, band.flux, phases)
+                out[_LS] = peak_period(band.mjd, band.flux)
 
 
 def _bind(names: tuple[str, ...], survey: Survey, learnt: Learnt) -> Extractor:
