@@ -26,7 +26,9 @@ _LEFT_OUT = {
     "demo": "The objects of the demo were left out of training.",
 }
 _SAMPLE_LIMITS = {
-    "spcc": "It has seen simulations only, made from few core-collapse templates. Expect less on the sky.",
+    "spcc": "It has seen simulations only, made from few core-collapse templates. Expect less on the sky. "
+    "Each simulated curve begins a set time before its true peak, which the model can use; the figures for "
+    "detections only are free of this.",
     "plasticc": "It has seen simulations only, of objects brighter and nearer than most that LSST finds.",
     "ztf": "It has seen only supernovae bright enough for a spectrum. Expect less on faint ones.",
 }

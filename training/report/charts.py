@@ -119,6 +119,7 @@ def _name_rows(axes: Axes, names: Sequence[str], label: str, n_series: int) -> N
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
     axes.grid(axis="x")
+    axes.locator_params(axis="x", nbins=6)
     if n_series > 1:
         axes.figure.legend(loc="outside upper center", ncols=min(n_series, 3))
 

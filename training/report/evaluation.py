@@ -28,11 +28,19 @@ def evaluate(model: Model, labelled: Labelled, output: Path, protocol: str = "")
     """`labelled` is as `load_for_model` gives it. `protocol` is a sentence on what the objects are."""
     if labelled.classes != model.classes or np.isin(fingerprints(labelled), model.trained_on).any():
         raise InputError("A model is judged on objects of its own classes that it was not trained on")
+    protocol = f"Judged on {labelled.size:,} objects that the model was not trained on. {protocol}".strip()
+    return write_reports(model, labelled, answer(model, labelled.curves), output, protocol)
+
+
+def write_reports(
+    model: Model, labelled: Labelled, answers: dict[str, Answers], output: Path, protocol: str
+) -> Assessment:
+    """From answers for the labelled objects, by condition. `protocol` says where they come from."""
     output.mkdir(parents=True, exist_ok=True)
-    judge, answers = Judge(model, labelled), answer(model, labelled.curves)
+    judge = Judge(model, labelled)
     assessment = Assessment(
         model=model.label,
-        protocol=f"Judged on {labelled.size:,} objects that the model was not trained on. {protocol}".strip(),
+        protocol=protocol,
         objects=dict(zip(model.classes, judge.counts.tolist(), strict=True)),
         focus=model.classes[judge.focus],
         conditions={condition: judge.skill(given) for condition, given in answers.items()},
