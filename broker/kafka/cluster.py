@@ -147,8 +147,7 @@ class Cluster:
         self.admin: AdminClient = self._client(AdminClient, {}, {})
 
     def consumer(self, fixed: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Consumer:
-        # The client demands a group even of a reader that joins none and commits nothing.
-        defaults = {**_CONSUMER_DEFAULTS, "group.id": "snbroker", **(defaults or {})}
+        defaults = {**_CONSUMER_DEFAULTS, **(defaults or {})}
         return self._connected(self._client(Consumer, defaults, {**_CONSUMER, **fixed}))
 
     def producer(self, fixed: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Producer:

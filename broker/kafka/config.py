@@ -147,7 +147,8 @@ class Config(Settings, frozen=True):
         return self.one_cluster and self.input.format == "native"
 
     def own_properties(self) -> dict[str, str]:
-        return resolve(self.kafka, "kafka")
+        """The client demands a group that we may use even of a reader that joins none."""
+        return resolve(self.kafka, "kafka") | {"group.id": self.scorer_group}
 
     def input_properties(self) -> dict[str, str]:
         """Another cluster is given none of our properties, so that our credentials never reach it."""

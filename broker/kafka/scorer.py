@@ -51,9 +51,7 @@ class Scorer:
         self._cluster, self._config, self._count = cluster, config, topics.partitions
         self._pipeline, self._outputs, self._monitor = pipeline, outputs, monitor
         self._formats = Formats(pipeline.model.survey)
-        self._group = cluster.consumer(
-            {"group.id": config.scorer_group, "partition.assignment.strategy": "cooperative-sticky"}
-        )
+        self._group = cluster.consumer({"partition.assignment.strategy": "cooperative-sticky"})
         self._reader = cluster.consumer({})
         self._restorer = Restorer(cluster, self._group, config, topics.routed_id, self._formats, on_loss)
         self._transactions = Transactions(cluster, self._group, config, monitor)

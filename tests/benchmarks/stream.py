@@ -14,7 +14,7 @@ from broker.alerts.native import encode_native
 from broker.kafka.cluster import places_of
 from broker.kafka.replay import Batch, epoch_source, paced
 from broker.kafka.streams import Reader
-from broker.surveys import DES
+from broker.surveys import DES, LSST
 from tests.benchmarks import workloads
 from tests.benchmarks.baseline import Baseline
 from tests.benchmarks.cluster import PARTITIONS, alerts_done, bench, fill, work_off
@@ -24,7 +24,8 @@ from tests.kafka.sky import Audit, audit
 
 ZTF_PACKETS, ZTF_BASELINE_PACKETS = 80_000, 10_000
 BASELINE_OBJECTS = 1000
-RUBIN_PEAK_RATE, LATENCY_SECONDS = 1333, 30
+RUBIN_PEAK_RATE, LATENCY_SECONDS = 1333, 20
+WARM_UP_SECONDS = 10  # left out, as the server's Java code is still being compiled
 
 
 def baseline_seconds(on, baseline, payloads):
@@ -108,37 +109,49 @@ def ztf(on):
 
 
 def latency(on):
-    """From handing a Rubin packet to the producer until a `read_committed` reader has its record."""
-    packets = workloads.rubin_packets(RUBIN_PEAK_RATE * LATENCY_SECONDS, "wire")
-    with on.deployment(workloads.scoring_everything("plasticc", on.folder)) as deployment:
-        deployment.settings["cuts"] = False
-        deployment.settings["input"] |= {"format": "rubin", "schemas": str(workloads.RUBIN_SCHEMAS)}
-        deployment.settings["checkpoint_seconds"] = LATENCY_SECONDS / 2  # so that a round is included
-        keys = deployment.config.load_pipeline().decode(packets).alerts.object_ids.tolist()
-        deployment.create_input()
-        eventually(deployment.start().ready)
-        time.sleep(2)  # for the router's group too
-        sent_at, seen_at = [], {}
+    """At Rubin's peak rate: small alerts, then real Rubin packets, which are 160 MB/s for the one server."""
+    count = RUBIN_PEAK_RATE * (WARM_UP_SECONDS + LATENCY_SECONDS)
+    epochs = workloads.sample_epochs(workloads.plasticc_curves(), 400).span(0, count)
+    rubin = {"format": "rubin", "schemas": str(workloads.RUBIN_SCHEMAS)}
+    for work, payloads, reading in [
+        ("PLAsTiCC epochs", encode_native(epochs, LSST), {}),
+        ("Rubin packets", workloads.rubin_packets(count, "wire"), rubin),
+    ]:
+        with on.deployment(workloads.scoring_everything("plasticc", on.folder)) as deployment:
+            deployment.settings |= {"cuts": False, "checkpoint_seconds": LATENCY_SECONDS / 2}
+            deployment.settings["input"] |= reading
+            sent, seen = _timed_through(deployment, payloads)
+        median, p99 = np.percentile((seen - sent)[RUBIN_PEAK_RATE * WARM_UP_SECONDS :], [50, 99]) * 1000
+        print(
+            f"Latency at {count / np.ptp(sent):,.0f} {work} a second: median {median:.0f} ms, p99 {p99:.0f} ms"
+        )
 
-        def send():
-            for batch in paced([Batch(packets)], RUBIN_PEAK_RATE):
-                sent_at.extend([time.monotonic()] * len(batch.payloads))
-                for payload in batch.payloads:
-                    deployment.writer.produce(deployment.input, payload)
-                deployment.writer.flush()
 
-        with ThreadPoolExecutor(1) as sender, closing(Reader(deployment.cluster)) as reader:
-            sending, deadline = sender.submit(send), time.monotonic() + 5 * LATENCY_SECONDS
-            for messages in reader.read(
-                dict.fromkeys(places_of(deployment.output, PARTITIONS), 0), follow=True
-            ):
-                seen_at.update(dict.fromkeys(map(Message.key, messages), time.monotonic()))
-                if len(seen_at) == len(packets) or time.monotonic() > deadline:
-                    break
-            sending.result()
-    waits = (np.array([seen_at[key] for key in keys]) - sent_at) * 1000
-    rate, (median, p99) = len(packets) / (sent_at[-1] - sent_at[0]), np.percentile(waits, [50, 99])
-    print(f"Latency at {rate:,.0f} Rubin packets/s: median {median:.0f} ms, p99 {p99:.0f} ms")
+def _timed_through(deployment, payloads):
+    """When each alert was handed to the producer, and when a `read_committed` reader had its record."""
+    alerts = deployment.config.load_pipeline().decode(payloads).alerts
+    names = list(zip(alerts.object_ids.astype(str), alerts.heads["alert_id"].astype(str), strict=True))
+    deployment.create_input()
+    worker = deployment.start()
+    eventually(lambda: worker.ready() and 'loop="router",partition' in worker.get("/metrics"))
+    writer, sent, seen = deployment.writer, [], {}
+
+    def send():
+        for batch in paced([Batch(payloads)], RUBIN_PEAK_RATE):
+            sent.extend([time.monotonic()] * len(batch.payloads))
+            for payload in batch.payloads:
+                writer.produce(deployment.input, payload)
+            writer.flush()
+
+    with ThreadPoolExecutor(1) as sender, closing(Reader(deployment.cluster)) as reader:
+        sending, deadline = sender.submit(send), time.monotonic() + 5 * LATENCY_SECONDS
+        for messages in reader.read(dict.fromkeys(places_of(deployment.output, PARTITIONS), 0), follow=True):
+            now, records = time.monotonic(), map(msgspec.json.decode, map(Message.value, messages))
+            seen.update({(record["object_id"], record["alert_id"]): now for record in records})
+            if len(seen) == len(names) or now > deadline:
+                break
+        sending.result()
+    return np.array(sent), np.array([seen[name] for name in names])
 
 
 def main(names=()):

@@ -101,7 +101,7 @@ class Deployment:
             "new_topics": {"partitions": partitions},
             "http": {"port": 0},
         }
-        self.cluster = Cluster({"bootstrap.servers": address}, _wait_long)
+        self.cluster = Cluster({"bootstrap.servers": address, "group.id": f"{self.name}.router"}, _wait_long)
         self._processes = []
 
     def __enter__(self):

@@ -84,6 +84,7 @@ def test_other_properties_pass_as_text(load):
         "bootstrap.servers": "a:1,b:2",
         "linger.ms": "5",
         "check.crcs": "true",
+        "group.id": "snbroker.scorer",
     }
 
 
