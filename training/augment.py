@@ -9,7 +9,8 @@ from training.recipe import Augment
 _AGE_SOFTENING, _LONGEST_AGE = 4.0, 150.0
 _FIRST_VISIT_SHARE = 0.08
 _ANY_DETECTION_SHARE = 0.15
-_HISTORY_DAYS = 45.0
+_HISTORY_DAYS, _PACKET_DAYS = 45.0, (20.0, 40.0)
+_NO_REDSHIFT_ERROR_SHARE = 0.1  # many tables give a redshift without one
 
 
 def cut_at(curves: Curves, mjd: Array) -> Curves:
@@ -43,25 +44,26 @@ def without_redshift(curves: Curves, which: Array | None = None) -> Curves:
 def random_views(curves: Curves, settings: Augment, rng: np.random.Generator) -> Curves:
     """One view of each curve. A curve with a detection keeps at least one."""
 
-    def chosen(share: float | Array) -> Array:
-        return np.asarray(rng.random(curves.size) < share)
+    def chosen(share: float) -> Array:
+        return rng.random(curves.size) < share
 
-    first = detection_times(curves)
-    span = np.log1p(_LONGEST_AGE / _AGE_SOFTENING)
+    first, span = detection_times(curves), np.log1p(_LONGEST_AGE / _AGE_SOFTENING)
     end = first + _AGE_SOFTENING * np.expm1(rng.uniform(0, span, curves.size))
     end = np.where(chosen(_FIRST_VISIT_SHARE), first, end)
     end = np.where(chosen(_ANY_DETECTION_SHARE), detection_times(curves, rng.random(curves.size)), end)
-    end = np.where(chosen(settings.cut), end, np.inf)
+    curves = cut_at(curves, np.where(chosen(settings.cut), end, np.inf))
 
-    # Points other than detections are kept from this time on.
-    start = np.where(
-        chosen(settings.short_history), first - rng.uniform(0, _HISTORY_DAYS, curves.size), -np.inf
+    # A broker that joins late has only what one packet carries.
+    joined = detection_times(curves, 1.0) - rng.uniform(*_PACKET_DAYS, curves.size)
+    start = np.where(chosen(settings.late_start), joined, -np.inf)
+    history = np.where(
+        chosen(settings.short_history), first - rng.uniform(0, _HISTORY_DAYS, curves.size), start
     )
-    start = np.where(chosen(settings.detections_only), np.inf, start)
-    start = np.where(np.isfinite(first), start, -np.inf)
-    mjd, detected = curves.points["mjd"], curves.points["kind"] == DETECTION
-    keep = (mjd <= np.repeat(end, curves.lengths)) & (detected | (mjd >= np.repeat(start, curves.lengths)))
-    viewed = without_redshift(curves.where(keep), chosen(settings.without_redshift))
-    # Many tables give a redshift with no error.
-    viewed.context["redshift_err"][chosen(0.1)] = np.nan
-    return viewed
+    history = np.where(chosen(settings.detections_only), np.inf, np.maximum(history, start))
+    starts = np.where(np.isfinite(first), [history, start], -np.inf)  # of other points, and of detections
+    is_detection = (curves.points["kind"] == DETECTION).astype(np.intp)
+    curves = curves.where(curves.points["mjd"] >= starts[is_detection, curves.owners])
+
+    curves = without_redshift(curves, chosen(settings.without_redshift))
+    curves.context["redshift_err"][chosen(_NO_REDSHIFT_ERROR_SHARE)] = np.nan
+    return curves

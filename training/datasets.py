@@ -86,7 +86,7 @@ def load_spcc(path: Path, metadata: Path | None = None) -> Labelled:
 
 
 def load_plasticc(path: Path, metadata: Path | None = None, *, test: bool = False) -> Labelled:
-    """From a file of light curves with its metadata beside it, or a folder's training set, or its test set."""
+    """From a file of light curves with its metadata beside it, or from a folder's training or test set."""
     path = _inside(path, "plasticc")
     if not path.is_dir():
         part = "test" if "test" in path.name else "train"

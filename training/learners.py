@@ -49,7 +49,7 @@ def fit_trees(
 def choose_trees(
     settings: TreeSettings, train: Rows, validation: Rows | None, n_classes: int, seed: int
 ) -> Grown:
-    """The validation rows stop boosting, and choose among the grid by PR-AUC: the mean, or class 0's of two."""
+    """The validation rows stop boosting, and choose among the grid by PR-AUC."""
     grid = [settings.params | change for change in settings.grid or ({},)][: None if validation else 1]
     if settings.learner == "forest":
         grown = [_grow_forest(params, settings.rounds, seed, train) for params in grid]
@@ -62,6 +62,7 @@ def choose_trees(
 
 
 def _pr_auc(trees: Trees, rows: Rows) -> float:
+    """The mean over the classes, or that of the first of two."""
     probabilities = trees.probabilities(rows.features)
     labels = [0] if trees.n_classes == 2 else np.unique(rows.labels).tolist()
     return float(np.mean([binary_scores(rows.labels == c, probabilities[:, c])["pr_auc"] for c in labels]))

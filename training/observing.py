@@ -6,6 +6,7 @@ from broker.photometry import DETECTION, DETECTION_SNR, LIMIT, Array, Curves
 
 _THINNED_SHARE, _LEAST_KEPT = 0.3, 0.4
 _GAP_SHARE, _GAP_DAYS = 0.2, (10.0, 120.0)
+_FEWER_BANDS_SHARE, _BAND_LOSS = 0.05, 0.4
 _MOST_EXTRA_NOISE = 0.2  # in ln error
 _REPORTED_SNR = (3.0, 5.5)  # of the faintest point, where a survey reports nothing but detections
 _NEIGHBOURS_IN_REDSHIFT = 0.03  # as a share of the objects
@@ -15,7 +16,7 @@ class Observer:
     """`fields` are other objects, whose depth and cadence a copy takes where they are worse than its own."""
 
     def __init__(self, curves: Curves, channel: Array, redshifts: Array) -> None:
-        self._curves = curves
+        self._curves, self._channel, self._channels = curves, channel, channel.max() + 1
         kinds = curves.points["kind"]
         self._undetected_kind = kinds[kinds != DETECTION].max() if (kinds != DETECTION).any() else None
         self._sky, self._source = _split_noise(curves.points, channel)
@@ -26,7 +27,7 @@ class Observer:
         self._true_redshifts, self._measured = redshifts[distant], curves.context[distant]
 
     def thin(self, objects: Array, fields: Array, rng: np.random.Generator) -> tuple[Curves, Array]:
-        """The objects with points and a stretch of time dropped, and each remaining point's old position."""
+        """The objects less some points, bands or seasons, and each remaining point's old position."""
         curves, count = self._curves.take(objects), len(objects)
         share = np.where(rng.random(count) < _THINNED_SHARE, rng.uniform(_LEAST_KEPT, 1, count), 1.0)
         if self._undetected_kind is not None:  # else the number of points follows the object, not its field
@@ -36,8 +37,12 @@ class Observer:
         reach = np.where(rng.random(count) < _GAP_SHARE, rng.uniform(*_GAP_DAYS, count) / 2, -1.0)
         keep = rng.random(len(mjd), np.float32) < share[owners]
         keep &= np.abs(mjd - middle[owners]) > reach[owners]
-        moved = self._curves.offsets[objects] - curves.offsets[:-1]
-        return curves.where(keep), np.flatnonzero(keep) + moved[owners[keep]]
+        rows = np.arange(len(mjd)) + (self._curves.offsets[objects] - curves.offsets[:-1])[owners]
+        lost = (rng.random((count, 1)) < _FEWER_BANDS_SHARE) & (
+            rng.random((count, self._channels)) < _BAND_LOSS
+        )
+        keep &= ~lost[owners, self._channel[rows]]
+        return curves.where(keep), rows[keep]
 
     def noise_factors(self, objects: Array, fields: Array, rng: np.random.Generator) -> Array:
         worse = np.maximum(self._shallowness[fields] - self._shallowness[objects], 0)
@@ -66,8 +71,8 @@ class Observer:
         """Give each new redshift the error of measurement of an object near it."""
         moved = np.flatnonzero((redshifts > 0) & (context["redshift"] > 0))
         last = len(self._true_redshifts) - 1
-        rank = np.searchsorted(self._true_redshifts, redshifts[moved])
-        rank = rank + rng.normal(0, _NEIGHBOURS_IN_REDSHIFT * (last + 1), len(moved))
+        nearest = np.searchsorted(self._true_redshifts, redshifts[moved])
+        rank = nearest + rng.normal(0, _NEIGHBOURS_IN_REDSHIFT * (last + 1), len(moved))
         lenders = np.clip(last - np.abs(last - np.abs(rank)), 0, last).astype(int)  # mirrored at both ends
         offsets = self._measured["redshift"][lenders] - self._true_redshifts[lenders]
         context["redshift"][moved] = np.maximum(redshifts[moved] + offsets, 0.002)

@@ -31,6 +31,7 @@ class Augment(Settings, frozen=True):
     without_redshift: Share = 0.5
     detections_only: Share = 0.1
     short_history: Share = 0.1
+    late_start: Share = 0.05
 
     def __post_init__(self) -> None:
         if self.redshift_factor[0] > self.redshift_factor[1]:

@@ -55,7 +55,8 @@ class Simulator:
         """New redshifts, and the factors on 1 + z and on flux. Galactic or unplaced objects only fade."""
         distant = redshifts > 0
         old = np.where(distant, redshifts, 1.0)
-        factor = np.exp(rng.uniform(*np.log(self._settings.redshift_factor), len(old)))
+        lowest, highest = self._settings.redshift_factor
+        factor = lowest * (highest / lowest) ** rng.random(len(old))
         stretch = np.where(distant, np.clip((1 + old * factor) / (1 + old), *_STRETCH_RANGE), 1.0)
         new = (1 + old) * stretch - 1
         gain = stretch * (luminosity_distance_pc(old) / luminosity_distance_pc(new)) ** 2

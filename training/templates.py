@@ -18,9 +18,9 @@ from training.recipe import TemplateSettings
 from training.template_gradient import WORK_ROWS, add_gradients
 
 _BATCH, _FEWEST_STEPS = 256, 100
-_LEARNING_RATE = 0.006
+_LEARNING_RATE = 0.005
 _VARIANCE_PACE, _PRIOR_PACE = 8, 10  # both are learnt as logarithms, which have farther to go
-_GENERATIVE_WEIGHT = 0.03
+_GENERATIVE_WEIGHT = 0.05
 _WARM_UP = 0.1  # for this share of the steps the generative weight is higher, so that templates spread out
 _BLUR_PHASES, _BLUR_CHANNELS = 1.0, 0.7
 _FIRST_MODE_SIZE, _FIRST_VARIANCE = 0.06, 0.03

@@ -10,7 +10,8 @@ augment:
   redshift_factor: [0.8, 1.3]
   jitter: 0.5
   without_redshift: 0.6
-  short_history: 0.07
+  short_history: 0.06
+  late_start: 0.03
 templates: {count: 104, passes: 2, sharpness: 0.55, folds: 3}
 held_out: 0.1
 trees:

@@ -58,7 +58,7 @@ def _workspace(curves: Curves) -> Workspace:
 def fit_curve(curve: Curves, survey: Survey, mjd: Array) -> Array:
     """The smooth fit to one curve in nJy, [band, time]."""
     shape = Shape(survey)
-    return shape.trace(curve.span(0, 1), np.array([0, len(mjd)]), mjd).T[shape.channel_of]
+    return shape.trace(curve.span(0, 1), np.array([0, len(mjd)]), mjd).T.take(shape.channel_of, axis=0)
 
 
 def _bind(survey: Survey, learnt: Learnt) -> Extractor:

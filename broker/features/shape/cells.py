@@ -91,7 +91,13 @@ def _gather(
         for index in range(first_cell, occupied):
             slot = np.uintp(cells[np.uintp(index)]["index"])
             share = 1 / (sums[slot, 0] * peak_flux)
-            at = _put(cells, at, FIRST_FLUX + np.intp(slot), sums[slot, 1] * share, share / peak_flux)
+            at = _put(
+                cells,
+                at,
+                FIRST_FLUX + cells[np.uintp(index)]["index"],
+                sums[slot, 1] * share,
+                share / peak_flux,
+            )
             sums[slot, 0] = sums[slot, 1] = 0.0
         if stop > start:
             at = _put(cells, at, BRIGHTNESS, (math.log(peak_flux) - _USUAL_LOG_NJY) / 3, 0.0)

@@ -30,6 +30,9 @@ _SINGLE = (
     Feature("gap_after_peak", "days", "time without points after the peak"),
     Feature("first_flux", "of peak", "fitted flux at the first point"),
     Feature("latest_flux", "of peak", "fitted flux at the newest point"),
+    Feature("latest_mag", "mag", "AB magnitude of the fit at the newest point, averaged over bands"),
+    Feature("redness", "contrast", "red bands against blue ones at the peak"),
+    Feature("latest_reddening", "contrast", "change of the redness from the peak to the newest point"),
     Feature("latest_slope", "of peak per day", "rate of brightening at the newest point"),
     Feature("lowest_flux", "of peak", "lowest fitted flux"),
     Feature("fitted_peak", "ratio", "peak of the fit over the flux of the best point"),
@@ -61,6 +64,8 @@ MEASURES = np.dtype(
     [
         *((name, "f4") for name in _SINGLE_NAMES),
         ("flux", "f4", len(FLUX_PHASES)),
+        ("reddening", "f4", len(FLUX_PHASES)),
+        ("red_ratio", "f4", len(FLUX_PHASES) - 1),
         ("rise_days", "f4", len(LEVELS)),
         ("fall_days", "f4", len(LEVELS)),
         ("colour", "f4", (len(COLOUR_PHASES), WIDTH)),
@@ -87,15 +92,26 @@ def list_columns(channels: list[str]) -> tuple[tuple[Feature, ...], Array]:
     """The features for channels of these names, and the position of each among a MEASURES record's floats."""
     features: list[Feature] = []
     positions: list[int] = []
+    numbered = np.arange(MEASURES.itemsize // 4, dtype=np.float32).view(MEASURES)
 
     def add(field: str, group: list[Feature], row: int = 0) -> None:
-        first = (MEASURES.fields or {})[field][1] // 4 + row * WIDTH
+        first = int(numbered[field].flat[0]) + row * WIDTH
         features.extend(group)
         positions.extend(range(first, first + len(group)))
 
     add(_SINGLE_NAMES[0], list(_SINGLE))
     phases = [_when(phase) for phase in FLUX_PHASES]
     add("flux", [Feature(f"flux_{name}", "of peak", f"fitted flux {words}") for name, words in phases])
+    reddening = "change of the redness from the peak to {}"
+    add(
+        "reddening",
+        [Feature(f"reddening_{name}", "contrast", reddening.format(words)) for name, words in phases],
+    )
+    ratios = [
+        Feature(f"red_ratio_{name}", "ratio", f"flux in the red bands {words}, over that {earlier}")
+        for (_, earlier), (name, words) in pairwise(phases)
+    ]
+    add("red_ratio", ratios)
     for field, verb in (("rise_days", "rise from"), ("fall_days", "fall to")):
         percents = [f"{100 * level:.0f}" for level in LEVELS]
         add(

@@ -32,6 +32,7 @@ OPTICS = np.dtype(
         ("channel_of", "i8", MAX_BANDS),
         ("wavelength", "f4", WIDTH),
         ("mean_weight", "f4", WIDTH),
+        ("red_weight", "f4", WIDTH),  # rises from the bluest channel to the reddest, and sums to 0
         ("covariance", "f4", (WIDTH, WIDTH)),
         ("identity", "f4", (WIDTH, WIDTH)),
     ]
@@ -73,6 +74,7 @@ def optics_of(survey: Survey, bands: Array) -> Array:
     optics["channel_of"][0, ordered] = groups
     optics["wavelength"][0, :channels] = centres
     optics["mean_weight"][0, :channels] = 1 / channels
+    optics["red_weight"][0, :channels] = np.linspace(-1, 1, channels) / channels * (channels > 1)
     apart = math.sqrt(3) * np.abs(centres[:, None] - centres) / WAVELENGTH_SCALE
     optics["covariance"][0, :channels, :channels] = (1 + apart) * np.exp(-apart)
     optics["identity"] = np.eye(WIDTH)

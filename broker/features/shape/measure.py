@@ -50,20 +50,37 @@ def _contrast(channels: Floats, peak: Peak) -> Floats:
 
 
 @inline
+def _redness(optics: Any, channels: Floats, peak: Peak) -> float:
+    size = total(absolute(channels) * get(optics["mean_weight"])) + _COLOUR_SOFTENING * peak.flux
+    return float(total(channels * get(optics["red_weight"])) / size)
+
+
+@inline
+def _is_covered(visits: Array, count: int, mjd: float, after: int) -> Any:
+    return (
+        0 < after < count and min(mjd - visits[after - 1]["mjd"], visits[after]["mjd"] - mjd) < _FARTHEST_DAYS
+    )
+
+
+@inline
 def _measure_phases(optics: Any, visits: Array, count: int, peak: Peak, out: Any) -> None:
-    after, colour_row = peak.visit, 0
+    mean_weight, softening = get(optics["mean_weight"]), _COLOUR_SOFTENING * peak.flux
+    after, colour_row, earlier_red = peak.visit, 0, math.nan
     for index, phase in enumerate(FLUX_PHASES):
-        mjd, has_colour = peak.mjd + phase, phase == COLOUR_PHASES[min(colour_row, len(COLOUR_PHASES) - 1)]
+        mjd, red = peak.mjd + phase, math.nan
+        has_colour = phase == COLOUR_PHASES[min(colour_row, len(COLOUR_PHASES) - 1)]
         after = visit_after(visits, count, mjd, after)
-        inside = 0 < after < count
-        if inside and min(mjd - visits[after - 1]["mjd"], visits[after]["mjd"] - mjd) < _FARTHEST_DAYS:
+        if _is_covered(visits, count, mjd, after):
             channels = mean_at(visits, count, mjd, after)
-            out["flux"][index] = total(channels * get(optics["mean_weight"])) / peak.flux
+            out["flux"][index] = total(channels * mean_weight) / peak.flux
+            out["reddening"][index] = _redness(optics, channels, peak) - out["redness"]
+            red = max(total(channels * (mean_weight + get(optics["red_weight"]))), softening)
             if has_colour:
                 rows_of(out["colour"])[colour_row] = _contrast(channels, peak)
-                unit = absolute(peak.channels) + _COLOUR_SOFTENING * peak.flux
-                rows_of(out["change"])[colour_row] = channels / unit
-        colour_row += has_colour
+                rows_of(out["change"])[colour_row] = channels / (absolute(peak.channels) + softening)
+        if index > 0:
+            out["red_ratio"][index - 1] = red / earlier_red
+        colour_row, earlier_red = colour_row + has_colour, red
 
 
 @inline
@@ -82,12 +99,14 @@ def _measure_crossings(visits: Array, count: int, peak: Peak, direction: int, da
 
 
 @inline
-def _measure_ends(visits: Array, count: int, peak: Peak, out: Any) -> None:
+def _measure_ends(optics: Any, visits: Array, count: int, peak: Peak, out: Any) -> None:
     first, last = visits[0], visits[count - 1]
     out["days_before_peak"], out["days_since_peak"] = peak.mjd - first["mjd"], last["mjd"] - peak.mjd
     out["first_flux"], out["latest_flux"] = first["mean"] / peak.flux, last["mean"] / peak.flux
     out["latest_slope"] = last["slope"] / peak.flux
     rows_of(out["latest_colour"])[0] = _contrast(get(last["past_level"]), peak)
+    out["latest_reddening"] = _redness(optics, get(last["past_level"]), peak) - out["redness"]
+    out["latest_mag"] = out["peak_mag"] - 2.5 * math.log10(max(out["latest_flux"], _COLOUR_SOFTENING))
     if peak.visit > 0:
         out["gap_before_peak"] = visits[peak.visit]["mjd"] - visits[peak.visit - 1]["mjd"]
     if peak.visit + 1 < count:
@@ -141,11 +160,12 @@ def _measure_fit(context: Any, optics: Any, visits: Array, fit: Fit, peak: Peak,
     out["peak_mag"] = NJY_ZERO_POINT - 2.5 * math.log10(peak.flux * fit.scale)
     out["fitted_peak"], out["misfit"] = peak.flux, fit.misfit
     rows_of(out["peak_colour"])[0] = _contrast(peak.channels, peak)
+    out["redness"] = _redness(optics, peak.channels, peak)
     _measure_phases(optics, visits, fit.visits, peak, out)
     _measure_crossings(visits, fit.visits, peak, -1, out["rise_days"])
     _measure_crossings(visits, fit.visits, peak, 1, out["fall_days"])
     out["width_days"] = out["rise_days"][1] + out["fall_days"][1]
-    _measure_ends(visits, fit.visits, peak, out)
+    _measure_ends(optics, visits, fit.visits, peak, out)
     _measure_rest_frame(context, optics, peak, out)
 
 

@@ -71,7 +71,7 @@ def measure_scatter(points: Array, channel_of: Array, scale: float, tallies: Arr
     per_njy = 1 / scale
     for index in range(len(points)):
         point = points[index]
-        channel = np.uintp(channel_of[point["band"]])
+        channel = channel_of[point["band"]]
         tally, flux, error = tallies[channel], point["flux"] * per_njy, point["flux_err"] * per_njy
         weight = 1 / (error * error + _SOFTENING**2)
         out["highest"][channel] = (
