@@ -5,6 +5,7 @@ description: 14 classes in LSST ugrizy, by a Random Forest on the statistics of 
 survey: lsst
 data: plasticc
 leave_out: demo
+prior_balance: 0.5
 features: statistics
 augment: {curves: 80000, balance: 0.5, simulated: 0.5, redshift_factor: [0.8, 2.5]}
 templates: null
