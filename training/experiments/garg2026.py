@@ -278,7 +278,7 @@ def study(sources: Sources) -> Study:
             "shap": partial(shap, garg),
             "ablation": partial(ablations, garg),
             "robustness": lambda findings: robustness(
-                garg.settled, garg.labelled, garg.split, sources, findings
+                garg.settled.recipe, garg.labelled, garg.split, sources, findings
             ),
         },
     )

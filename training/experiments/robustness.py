@@ -1,4 +1,4 @@
-"""A trial beside the `shape` features, when the survey, the inputs or the learner change."""
+"""A recipe beside the `shape` features, when the survey, the inputs or the learner change."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -21,6 +21,7 @@ Scorer = Callable[[Labelled], Array]  # a trained model: from objects to their p
 Rows = dict[str, dict[str, Mapping[str, float]]]  # by condition, then by model: its scores
 
 _AUGMENTED = "shape_augmented"
+_FOREST = TreeSettings(learner="forest", rounds=100, params={"class_weight": "balanced", "max_samples": 0.5})
 _SEASON = (50, 100)  # days before and after the peak
 
 
@@ -29,92 +30,95 @@ def degradations(bands: tuple[str, ...]) -> dict[str, Callable[[Labelled], Label
         "half_the_nights": partial(samples.thinned, share=0.5),
         "quarter_of_the_nights": partial(samples.thinned, share=0.25),
         **{f"no_{band}_band": partial(samples.without_bands, bands=[band]) for band in bands},
+        "random_start": partial(samples.random_start, most_days=30),
         "twice_the_noise": partial(samples.noisier, factor=2),
         **{f"cut_at_{days}_days": partial(samples.cut, days=days) for days in (20, 5)},
     }
 
 
-def robustness(trial: Trial, labelled: Labelled, split: Split, sources: Sources, findings: Findings) -> None:
-    """`trial` is of the labelled objects, and its first class is Ia."""
+def robustness(
+    recipe: Recipe, labelled: Labelled, split: Split, sources: Sources, findings: Findings
+) -> None:
+    """The recipe's first class is Ia."""
+    assert recipe.classes
     train, test = split
-    plasticc = sources.plasticc  # read first, so that its absence is not found only after minutes
+    plasticc = sources.plasticc.regroup(recipe.classes)  # read first, so that its absence shows at once
     blind = samples.photometry_alone(labelled)
-    recipes = {trial.recipe.features: trial.recipe, "shape": replace(trial.recipe, features="shape")}
+    with_redshift = samples.photometry_alone(labelled, keep=("redshift", "redshift_err"))
     findings.say(
-        f"The paper leaves these tests for future work. {' and '.join(recipes)} get the same trees, trained "
-        f"on the same whole curves, so that only the features differ. {_AUGMENTED} is trained as the "
-        "shipped models are, with augmentation and templates, on fewer curves. None sees a redshift unless "
-        "the row says so."
+        f"The paper leaves these tests for future work. {recipe.features} and shape get the same trees, "
+        f"trained on the same whole curves, so that only the features differ. {_AUGMENTED} is trained as "
+        "the shipped models are, with augmentation and templates, but on far fewer curves. None sees a "
+        "redshift unless the row says so. Most SPCC curves begin 40 rest-frame days before the true peak, "
+        "which betrays the redshift; a random start takes that away."
     )
-    scorers = {name: _trained(recipe, blind.take(train)) for name, recipe in recipes.items()}
-    scorers[_AUGMENTED] = _augmented(sources.sized(_augmented_recipe(trial.recipe)), labelled.take(train))
+    augmented = _augmented(sources, with_redshift.take(train))
+    models = _pair(recipe, blind.take(train)) | augmented
 
-    def scored(objects: Labelled, models: Mapping[str, Scorer]) -> dict[str, Mapping[str, float]]:
-        return {
-            name: metrics.binary_scores(objects.labels == 0, score(objects)[:, 0])
-            for name, score in models.items()
-        }
-
-    unchanged = scored(blind.take(test), scorers)
-    as_trained: Rows = {"unchanged": unchanged}
-    retrained: Rows = {}
+    as_trained, retrained = {"unchanged": _scores(models, blind.take(test))}, {}
     for condition, degrade in findings.steps(degradations(labelled.survey.bands)):
         poorer = degrade(blind)
-        as_trained[condition] = scored(poorer.take(test), scorers)
-        matched = {name: _trained(recipe, poorer.take(train)) for name, recipe in recipes.items()}
-        retrained[f"{condition}_retrained"] = scored(poorer.take(test), matched)
+        as_trained[condition] = _scores(models, poorer.take(test))
+        retrained[f"{condition}_retrained"] = _scores(_pair(recipe, poorer.take(train)), poorer.take(test))
     _present(findings, as_trained, "Poorer test curves, the models as they were trained")
     _present(findings, retrained, "Trained again on equally poor curves")
 
-    forest = TreeSettings(
-        learner="forest", rounds=100, params={"class_weight": "balanced", "max_samples": 0.5}
-    )
-    forests = {
-        name: _trained(sources.sized(replace(recipe, trees=forest)), blind.take(train))
-        for name, recipe in recipes.items()
-    }
-    with_redshift = {
-        name: _trained(recipe, labelled.take(train), redshift=True) for name, recipe in recipes.items()
-    }
-    changed: Rows = {
-        "host_redshift_added": scored(labelled.take(test), with_redshift | {_AUGMENTED: scorers[_AUGMENTED]}),
-        "random_forest": scored(blind.take(test), forests),
+    informed = _pair(recipe, with_redshift.take(train)) | augmented
+    forests = _pair(sources.sized(replace(recipe, trees=_FOREST)), blind.take(train))
+    changed = {
+        "host_redshift_added": _scores(informed, with_redshift.take(test)),
+        "random_forest": _scores(forests, blind.take(test)),
     }
     _present(findings, changed, "Another input, another learner")
+    _another_survey(findings, models, samples.as_survey(samples.photometry_alone(plasticc), labelled.survey))
 
-    assert trial.recipe.classes
-    other = samples.as_survey(
-        samples.photometry_alone(plasticc.regroup(trial.recipe.classes)), labelled.survey
-    )
+
+def _another_survey(findings: Findings, models: Mapping[str, Scorer], plasticc: Labelled) -> None:
     findings.say(
-        f"The models trained on SPCC then meet the {other.size:,} supernovae of types Ia, Ibc and II in the "
-        f"PLAsTiCC training set, in griz, of which {(other.labels == 0).mean():.0%} are Ia: a PR-AUC of "
-        "that much is chance. Its curves last three years, and those of SPCC one season, so they are also "
-        f"cut to {_SEASON[0]} days before and {_SEASON[1]} after their strongest point."
+        f"The models trained on SPCC then meet the {plasticc.size:,} supernovae of types Ia, Ibc and II in "
+        f"the PLAsTiCC training set, in griz, of which {(plasticc.labels == 0).mean():.0%} are Ia: a PR-AUC "
+        "of that much is chance. Its curves last three years, and those of SPCC one season, so they are "
+        f"also cut to {_SEASON[0]} days before and {_SEASON[1]} after their strongest point."
     )
-    views = {"plasticc_whole": other, "plasticc_one_season": samples.around_peak(other, *_SEASON)}
-    _present(findings, {name: scored(view, scorers) for name, view in views.items()}, "Tested on PLAsTiCC")
+    views = {"plasticc_whole": plasticc, "plasticc_one_season": samples.around_peak(plasticc, *_SEASON)}
+    _present(findings, {name: _scores(models, view) for name, view in views.items()}, "Tested on PLAsTiCC")
 
 
-def _trained(recipe: Recipe, training: Labelled, redshift: bool = False) -> Scorer:
+def _pair(recipe: Recipe, training: Labelled) -> dict[str, Scorer]:
+    """The recipe's trees on its own features and on `shape`."""
+    return {name: _trained(replace(recipe, features=name), training) for name in (recipe.features, "shape")}
+
+
+def _trained(recipe: Recipe, training: Labelled) -> Scorer:
+    """If the objects have redshifts and the features do not use them, they become one more feature."""
+    has_redshifts = np.isfinite(training.curves.context["redshift"]).any()
+
     def tabulated(objects: Labelled) -> Trial:
         trial = Trial.of(recipe, objects)
-        lacks_redshift = redshift and "redshift" not in trial.names
-        return trial.adding("redshift", objects.curves.context["redshift"]) if lacks_redshift else trial
+        unused = has_redshifts and "redshift" not in trial.names
+        return trial.adding("redshift", objects.curves.context["redshift"]) if unused else trial
 
     grown = tabulated(training).grow(np.arange(training.size))
     return lambda objects: grown.probabilities(tabulated(objects).features)
 
 
-def _augmented_recipe(recipe: Recipe) -> Recipe:
-    augment = Augment(curves=100_000, redshift_factor=(0.85, 1.3))
-    templates, trees = TemplateSettings(folds=2), TreeSettings(rounds=200)
-    return Recipe(name=_AUGMENTED, survey=recipe.survey, augment=augment, templates=templates, trees=trees)
+def _augmented(sources: Sources, training: Labelled) -> dict[str, Scorer]:
+    recipe = Recipe(
+        name=_AUGMENTED,
+        survey=training.survey,
+        augment=Augment(curves=150_000, redshift_factor=(0.8, 1.3), jitter=0.5),
+        templates=TemplateSettings(folds=2),
+        trees=TreeSettings(rounds=200),
+    )
+    model = fit(sources.sized(recipe), training)
+    return {_AUGMENTED: lambda objects: model.score(objects.curves).probabilities}
 
 
-def _augmented(recipe: Recipe, training: Labelled) -> Scorer:
-    model = fit(recipe, training)
-    return lambda objects: model.score(objects.curves).probabilities
+def _scores(models: Mapping[str, Scorer], objects: Labelled) -> dict[str, Mapping[str, float]]:
+    return {
+        name: metrics.binary_scores(objects.labels == 0, score(objects)[:, 0])
+        for name, score in models.items()
+    }
 
 
 def _present(findings: Findings, rows: Rows, caption: str) -> None:

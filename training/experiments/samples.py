@@ -6,7 +6,7 @@ import numpy as np
 
 from broker.photometry import DETECTION, DETECTION_SNR, FORCED, Array, unknown_context
 from broker.surveys import Survey
-from training.augment import at_age
+from training.augment import at_age, detection_times
 from training.datasets import Groups, Labelled
 
 
@@ -37,9 +37,12 @@ def where(labelled: Labelled, keep: Array) -> Labelled:
     return labelled._replace(curves=labelled.curves.where(keep))
 
 
-def photometry_alone(labelled: Labelled) -> Labelled:
-    """Without redshift, position or extinction."""
-    return labelled._replace(curves=labelled.curves._replace(context=unknown_context(labelled.size)))
+def photometry_alone(labelled: Labelled, keep: Collection[str] = ()) -> Labelled:
+    """Without redshift, position or extinction, apart from the fields to keep."""
+    context = unknown_context(labelled.size)
+    for field in keep:
+        context[field] = labelled.curves.context[field]
+    return labelled._replace(curves=labelled.curves._replace(context=context))
 
 
 def without_bands(labelled: Labelled, bands: Collection[str]) -> Labelled:
@@ -76,6 +79,14 @@ def noisier(labelled: Labelled, factor: float, seed: int = 0) -> Labelled:
 
 def cut(labelled: Labelled, days: float) -> Labelled:
     return labelled._replace(curves=at_age(labelled.curves, days))
+
+
+def random_start(labelled: Labelled, most_days: float, seed: int = 0) -> Labelled:
+    """Each curve begins at a random time up to this long before its first detection, if it has one."""
+    first = detection_times(labelled.curves)
+    start = first - np.random.default_rng(seed).uniform(0, most_days, labelled.size)
+    start[np.isinf(first)] = -np.inf
+    return where(labelled, labelled.curves.points["mjd"] >= start[labelled.curves.owners])
 
 
 def around_peak(labelled: Labelled, days_before: float, days_after: float) -> Labelled:

@@ -27,8 +27,8 @@ _LEFT_OUT = {
 }
 _SAMPLE_LIMITS = {
     "spcc": "It has seen simulations only, made from few core-collapse templates. Expect less on the sky. "
-    "Each simulated curve begins a set time before its true peak, which the model can use; the figures for "
-    "detections only are free of this.",
+    "Most of the curves begin 40 rest-frame days before their true peak, which betrays the redshift and "
+    "which the model can use; the figures for detections only are free of this.",
     "plasticc": "It has seen simulations only, of objects brighter and nearer than most that LSST finds.",
     "ztf": "It has seen only supernovae bright enough for a spectrum. Expect less on faint ones.",
 }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from broker.errors import InputError
-from broker.photometry import njy_per_unit
+from broker.photometry import FORCED, njy_per_unit
 from broker.surveys import DES, LSST
 from tests.synthetic import curves_of, point
 from tests.training.made_up import labelled_set
@@ -133,6 +133,13 @@ def test_a_season_is_placed_around_each_objects_own_peak():
     early, late = ([point(60000 + day, 900 if day == peak else 100) for day in range(10)] for peak in (1, 7))
     season = samples.around_peak(of_curves(early, late, labels=[0, 1]), 1, 2).curves
     assert (season.points["mjd"] - 60000).tolist() == [0, 1, 2, 3, 6, 7, 8, 9]
+
+
+def test_a_random_start_keeps_the_detections_and_part_of_what_came_before():
+    quiet = [point(60000 + day, 0, kind=FORCED) for day in range(50)]
+    labelled = of_curves(*[[*quiet, point(60050)]] * 200, quiet, labels=[0] * 201)
+    *lengths, undetected = samples.random_start(labelled, 5).curves.lengths
+    assert (set(lengths), undetected) == ({1, 2, 3, 4, 5}, 50)
 
 
 def test_negative_flux_methods_by_hand():
