@@ -10,12 +10,13 @@ from confluent_kafka import Message
 
 from broker.alerts import RegistryDown
 from broker.errors import BrokerError
-from broker.kafka.cluster import Cluster, places_of
+from broker.kafka.cluster import Cluster
 from broker.kafka.config import Config
 from broker.kafka.intake import Intake
 from broker.kafka.ledger import read_ledger
 from broker.kafka.loss import refuse_loss
 from broker.kafka.outputs import Outputs
+from broker.kafka.places import places_of
 from broker.kafka.streams import Reader
 from broker.kafka.topics import check_layout, check_settings, own_topics, try_creating
 from broker.kafka.transactions import connect

@@ -8,17 +8,18 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from broker.errors import BrokerError, InputError
+from broker.kafka.faults import is_passing, is_refusal, way_out
+from broker.kafka.places import Place, offsets_of
 from broker.kafka.properties import redact
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Client = TypeVar("Client", Consumer, Producer)
-Place = tuple[str, int]  # a topic and one of its partitions
 
 # Called again and again during a wait, with its length so far and its cause. It raises to end the wait.
 OnWait = Callable[[float, str], None]
@@ -61,56 +62,6 @@ _PRODUCER = {
     "queue.buffering.max.kbytes": 2**31 - 1,
 }
 
-# Errors that a wait may cure. The client marks them as retriable only in transactions.
-_PASSING = {
-    KafkaError._TIMED_OUT,
-    KafkaError._TIMED_OUT_QUEUE,
-    KafkaError._TRANSPORT,
-    KafkaError._ALL_BROKERS_DOWN,
-    KafkaError._RESOLVE,
-    KafkaError._WAIT_COORD,
-    KafkaError._DESTROY,
-    KafkaError._DESTROY_BROKER,
-    KafkaError._OUTDATED,
-    KafkaError._SSL,
-    KafkaError._AUTHENTICATION,  # a true refusal is reported on the side too
-    KafkaError.REQUEST_TIMED_OUT,
-    KafkaError.NETWORK_EXCEPTION,
-    KafkaError.BROKER_NOT_AVAILABLE,
-    KafkaError.LEADER_NOT_AVAILABLE,
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.OFFSET_NOT_AVAILABLE,
-    KafkaError.FENCED_LEADER_EPOCH,
-    KafkaError.UNKNOWN_LEADER_EPOCH,
-    KafkaError.REPLICA_NOT_AVAILABLE,
-    KafkaError.KAFKA_STORAGE_ERROR,
-    KafkaError.UNKNOWN_TOPIC_OR_PART,  # a server has not yet heard of a new topic
-    KafkaError._UNKNOWN_PARTITION,
-    KafkaError.THROTTLING_QUOTA_EXCEEDED,
-    KafkaError.NOT_CONTROLLER,
-    KafkaError.NOT_COORDINATOR,
-    KafkaError.COORDINATOR_NOT_AVAILABLE,
-    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-    KafkaError.UNSTABLE_OFFSET_COMMIT,
-}
-_NOT_ALLOWED = "Ask the cluster's owner for the rights that docs/configuration.md lists."
-_TOO_LARGE = "Raise the topic's max.message.bytes."
-# Errors that no wait will cure, each with its way out.
-_REFUSALS = {
-    KafkaError._AUTHENTICATION: "The credentials were refused: check the `sasl.*` properties.",
-    KafkaError.TOPIC_AUTHORIZATION_FAILED: _NOT_ALLOWED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED: _NOT_ALLOWED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _NOT_ALLOWED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _NOT_ALLOWED,
-    KafkaError.MSG_SIZE_TOO_LARGE: _TOO_LARGE,
-    KafkaError.RECORD_LIST_TOO_LARGE: _TOO_LARGE,
-    KafkaError.INVALID_RECORD: "Check the topic's settings; a compacted one takes only keyed messages.",
-    KafkaError.INVALID_SESSION_TIMEOUT: "Set a `session.timeout.ms` that the cluster allows.",
-    KafkaError.INVALID_TRANSACTION_TIMEOUT: "Set a `transaction.timeout.ms` that the cluster allows.",
-    KafkaError.INCONSISTENT_GROUP_PROTOCOL: "Another program uses this group: choose another `name`.",
-}
-# A connection that breaks while logging in is reported as a failed login.
-_BROKEN_CONNECTION = re.compile("transport failure|timed out|disconnected|handle destroyed", re.IGNORECASE)
 _USUAL_PROPERTIES = (
     "bootstrap.servers", "client.id", "compression.type", "group.id", "sasl.mechanism", "sasl.password",
     "sasl.username", "security.protocol", "session.timeout.ms", "ssl.ca.location", "ssl.certificate.location",
@@ -119,7 +70,7 @@ _USUAL_PROPERTIES = (
 
 
 class TopicGone(BrokerError):
-    pass
+    """A topic was deleted while its offsets were being asked for."""
 
 
 def give_up(seconds: float, why: str) -> None:
@@ -162,8 +113,7 @@ class Cluster:
                 answer = call()
             except KafkaException as failure:
                 error = failure.args[0]
-                passing = error.retriable() or error.code() in _PASSING
-                if error.fatal() or error.txn_requires_abort() or not passing:
+                if not is_passing(error):
                     raise
                 self.wait(started, error.str())
                 time.sleep(0.05)
@@ -184,18 +134,15 @@ class Cluster:
 
     def note(self, error: KafkaError) -> None:
         """Take in an error that a client reports on the side, and that it will itself try to get over."""
-        code, text = error.code(), redact(error.str(), self._properties)
-        interrupted_login = code == KafkaError._AUTHENTICATION and _BROKEN_CONNECTION.search(text)
-        distrusted = code == KafkaError._SSL and "certificate" in text
-        if distrusted or (code in _REFUSALS and not interrupted_login):
+        if is_refusal(error):
             self._refusal = self.explain(error)
-        elif code != KafkaError._ALL_BROKERS_DOWN:
-            self._trouble = text
+        elif error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._trouble = redact(error.str(), self._properties)
             self._on_trouble()
-            log.warning("%s: %s", self.label, text)
+            log.warning("%s: %s", self.label, self._trouble)
 
     def explain(self, error: KafkaError) -> BrokerError:
-        text = f"{self.label}: {error.str().rstrip('.')}. {_REFUSALS.get(error.code(), '')}"
+        text = f"{self.label}: {error.str().rstrip('.')}. {way_out(error)}"
         return BrokerError(redact(text.rstrip(), self._properties))
 
     @contextmanager
@@ -240,7 +187,9 @@ class Cluster:
         asked, started = {TopicPartition(*place): which for place in places}, time.monotonic()
 
         def ask() -> dict[Place, int]:
-            answers = self.admin.list_offsets(asked, request_timeout=CALL_SECONDS)
+            answers = self.admin.list_offsets(
+                asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=CALL_SECONDS
+            )
             if any(answer.exception() for answer in answers.values()):
                 # Unless it is asked to, the admin client does not learn that a leader has changed.
                 existing = self.admin.list_topics(timeout=CALL_SECONDS).topics
@@ -270,35 +219,3 @@ class Cluster:
     def _redact_record(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = redact(record.getMessage(), self._properties), None
         return True
-
-
-def is_refusal(error: KafkaError) -> bool:
-    """Whether a write that failed so would fail again."""
-    return error.code() in _REFUSALS or error.code() == KafkaError._UNKNOWN_TOPIC
-
-
-def place_of(message: Message) -> Place:
-    return message.topic() or "", message.partition() or 0
-
-
-def offset_of(message: Message) -> int:
-    return message.offset() or 0
-
-
-def offsets_of(partitions: Iterable[TopicPartition]) -> dict[Place, int]:
-    """Without the partitions that have no offset."""
-    return {(each.topic, each.partition): each.offset for each in partitions if each.offset >= 0}
-
-
-def as_partitions(offsets: Mapping[Place, int]) -> list[TopicPartition]:
-    return [TopicPartition(*place, offset) for place, offset in offsets.items()]
-
-
-def places_of(topic: str, partitions: int) -> list[Place]:
-    return [(topic, number) for number in range(partitions)]
-
-
-def lags_of(consumer: Consumer, positions: Mapping[Place, int]) -> dict[Place, int]:
-    """Messages behind, from what the last fetches said; this asks the cluster nothing."""
-    ends = {place: consumer.get_watermark_offsets(TopicPartition(*place), cached=True) for place in positions}
-    return {place: max(0, ends[place][1] - position) for place, position in positions.items()}

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
-from broker.kafka.cluster import Cluster, offset_of, place_of
+from broker.kafka.cluster import Cluster
 from broker.kafka.formats import FORMAT, unknown_version
+from broker.kafka.places import offset_of, place_of
 from broker.kafka.streams import Writer, read_topic
 from broker.monitor.logs import printable
 

@@ -14,8 +14,9 @@ from rich.live import Live
 
 from broker.files import read_light_curves
 from broker.kafka import embedded
-from broker.kafka.cluster import Cluster, places_of
+from broker.kafka.cluster import Cluster
 from broker.kafka.config import Config
+from broker.kafka.places import places_of
 from broker.kafka.replay import Source, epoch_source, paced, send
 from broker.kafka.scoreboard import Scoreboard
 from broker.kafka.streams import Reader, Writer

@@ -6,20 +6,11 @@ from collections.abc import Iterable
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from broker.errors import BrokerError
-from broker.kafka.cluster import (
-    FOR_PACKETS,
-    Cluster,
-    Place,
-    TopicGone,
-    as_partitions,
-    lags_of,
-    offsets_of,
-    places_of,
-)
+from broker.kafka.cluster import FOR_PACKETS, Cluster, TopicGone
 from broker.kafka.config import Config
 from broker.kafka.ledger import read_ledger
-from broker.kafka.loss import OnLoss
+from broker.kafka.loss import OnLoss, refuse_loss
+from broker.kafka.places import Place, as_partitions, lags_of, offsets_of, places_of
 from broker.kafka.streams import OutOfRange, without_errors
 
 log = logging.getLogger(__name__)
@@ -52,10 +43,7 @@ class Intake:
             try:
                 messages = without_errors(self._source, self._consumer.consume(most, seconds))
             except OutOfRange as error:
-                raise BrokerError(
-                    f"{error}: alerts were deleted before they were read. "
-                    "To go on from what is left, start once with `snbroker run --accept-loss`."
-                ) from None
+                refuse_loss(f"{error}: alerts were deleted before they were read")
         if messages:
             self.active_at = time.monotonic()
         return messages
@@ -113,10 +101,8 @@ class Intake:
         oldest = self._source.oldest(places)
         starts = self._source.committed(self._consumer, places)
         if unknown := [place for place in places if place not in starts]:
-            since, bookmarks = (
-                self._config.input.since_ms,
-                read_ledger(self._own, self._config.ledger).bookmarks,
-            )
+            since = self._config.input.since_ms
+            bookmarks = read_ledger(self._own, self._config.ledger).bookmarks
             first = oldest if since is None else self._source.offsets_at(unknown, since)
             # A bookmark shows loss but is never skipped to: the topic may be a new one of the same name.
             starts |= {place: min(first[place], bookmarks.get(place, first[place])) for place in unknown}

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import msgspec
 
 from broker.errors import BrokerError
-from broker.kafka.cluster import Cluster, Place
+from broker.kafka.cluster import Cluster
 from broker.kafka.formats import FORMAT, unknown_version
+from broker.kafka.places import Place
 from broker.kafka.streams import Writer, read_topic
 
 

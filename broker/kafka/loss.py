@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from typing import NoReturn
 
 from broker.errors import BrokerError
 
@@ -10,7 +11,7 @@ log = logging.getLogger(__name__)
 OnLoss = Callable[[str], None]
 
 
-def refuse_loss(what: str) -> None:
+def refuse_loss(what: str) -> NoReturn:
     raise BrokerError(f"{what}. To go on from what is left, start once with `snbroker run --accept-loss`.")
 
 

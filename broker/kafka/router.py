@@ -11,12 +11,13 @@ from confluent_kafka import Message
 
 from broker.alerts import RegistryDown
 from broker.batch import Decoded, concatenate_alerts
-from broker.kafka.cluster import Cluster, Place
+from broker.kafka.cluster import Cluster
 from broker.kafka.config import Config
 from broker.kafka.dead_letters import dead_letter, write_dead_letter
 from broker.kafka.formats import Formats
 from broker.kafka.intake import Intake
 from broker.kafka.ledger import write_bookmarks
+from broker.kafka.places import Place
 from broker.kafka.routing import decode, route
 from broker.kafka.streams import Writer
 from broker.kafka.topics import Topics
@@ -94,9 +95,8 @@ class Router:
         try:
             with self._monitor.stage("decode"):
                 payloads = list(map(Message.value, messages))
-                decoded = decode(
-                    self._pipeline, payloads, map(itemgetter(1), map(Message.timestamp, messages))
-                )
+                published_ms = map(itemgetter(1), map(Message.timestamp, messages))
+                decoded = decode(self._pipeline, payloads, published_ms)
         except RegistryDown as error:
             log.warning("Alerts are held back: %s", error)
             self._monitor.fault("registry")

@@ -12,12 +12,13 @@ from typing import Any
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from broker.batch import Alerts
-from broker.kafka.cluster import CALL_SECONDS, Cluster, Place, lags_of, offset_of, place_of, places_of
+from broker.kafka.cluster import CALL_SECONDS, Cluster
 from broker.kafka.config import Config
 from broker.kafka.formats import Formats
 from broker.kafka.loss import OnLoss
 from broker.kafka.outputs import Outputs
 from broker.kafka.partition import Outbox, Partition
+from broker.kafka.places import Place, lags_of, offset_of, place_of, places_of
 from broker.kafka.restore import Loading, Restorer
 from broker.kafka.routing import partitions_of
 from broker.kafka.streams import OutOfRange, without_errors

@@ -7,7 +7,8 @@ from contextlib import closing
 from confluent_kafka import KafkaError, Message
 
 from broker.errors import BrokerError
-from broker.kafka.cluster import CALL_SECONDS, Cluster, Place, as_partitions, offset_of, place_of
+from broker.kafka.cluster import CALL_SECONDS, Cluster
+from broker.kafka.places import Place, as_partitions, offset_of, place_of
 
 _READ_MESSAGES = 4096
 _READ_SECONDS = 0.02

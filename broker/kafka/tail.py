@@ -2,6 +2,8 @@
 
 import io
 import json
+import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
@@ -11,11 +13,14 @@ import msgspec
 from confluent_kafka import Message
 
 from broker.errors import BrokerError, InputError
-from broker.kafka.cluster import Cluster, offset_of, place_of, places_of
+from broker.kafka.cluster import Cluster
+from broker.kafka.places import offset_of, place_of, places_of
 from broker.kafka.streams import Reader
 from broker.monitor.logs import printable
 from broker.records.encoding import TAXONOMY
 from broker.resources import SCHEMAS
+
+log = logging.getLogger(__name__)
 
 Record = dict[str, Any]
 
@@ -49,9 +54,12 @@ def record_reader(output_format: str) -> Callable[[Message], Record]:
 
 def tail(cluster: Cluster, topic: str, last: int | None, follow: bool) -> Iterator[list[Message]]:
     """About the last so many records, or all, and then those that are published from now on."""
-    places = places_of(topic, cluster.partition_counts().get(topic, 0))
-    if not places:
-        raise InputError(f"The topic {topic} does not exist yet. `snbroker run` creates it.")
+    if topic not in cluster.partition_counts():
+        if not follow:
+            raise InputError(f"The topic {topic} does not exist yet. `snbroker run` creates it.")
+        log.info("Waiting for `snbroker run` to create the topic %s", topic)
+    while not (places := places_of(topic, cluster.partition_counts().get(topic, 0))):
+        time.sleep(1)
     starts = cluster.oldest(places)
     with closing(Reader(cluster)) as reader:
         if last is not None:

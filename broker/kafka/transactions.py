@@ -7,11 +7,13 @@ from enum import Enum, auto
 from itertools import repeat
 from uuid import uuid4
 
-from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
-from broker.kafka.cluster import CALL_SECONDS, Cluster, as_partitions, is_refusal
+from broker.kafka.cluster import CALL_SECONDS, Cluster
 from broker.kafka.config import Config
+from broker.kafka.faults import is_refusal
 from broker.kafka.partition import Outbox, Partition
+from broker.kafka.places import as_partitions
 from broker.monitor import Monitor
 
 log = logging.getLogger(__name__)
@@ -52,7 +54,7 @@ class Transactions:
                 persist(lambda: producer.commit_transaction(CALL_SECONDS))
         except KafkaException as failure:
             error = failure.args[0]
-            if is_refusal(error):
+            if is_refusal(error) or error.code() == KafkaError._UNKNOWN_TOPIC:
                 raise
             self._monitor.fault("transaction")
             log.warning("A transaction failed and will be done again. %s", self._cluster.explain(error))

@@ -18,7 +18,8 @@ from broker.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
-REPORT_SECONDS = 1.0
+REPORT_SECONDS = 0.25
+QUIET_WAIT_SECONDS = 1.0  # a shorter wait is not worth a warning
 # How long a worker that has been told to stop still waits for a cluster that does not answer.
 LAST_WAIT_SECONDS = 5.0
 
@@ -108,7 +109,7 @@ class Worker:
 
     def _on_wait(self, seconds: float, why: str) -> None:
         self._beat()
-        if seconds > REPORT_SECONDS:
+        if seconds > QUIET_WAIT_SECONDS:
             log.warning("Still %s", why)
             self.monitor.fault("kafka")
             self.monitor.unready(why)

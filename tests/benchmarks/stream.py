@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, Message, Producer
 
 from broker import classify
 from broker.alerts.native import encode_native
-from broker.kafka.cluster import places_of
+from broker.kafka.places import places_of
 from broker.kafka.replay import Batch, epoch_source, paced
 from broker.kafka.streams import Reader
 from broker.surveys import DES, LSST
@@ -122,9 +122,7 @@ def latency(on):
             deployment.settings["input"] |= reading
             sent, seen = _timed_through(deployment, payloads)
         median, p99 = np.percentile((seen - sent)[RUBIN_PEAK_RATE * WARM_UP_SECONDS :], [50, 99]) * 1000
-        print(
-            f"Latency at {count / np.ptp(sent):,.0f} {work} a second: median {median:.0f} ms, p99 {p99:.0f} ms"
-        )
+        print(f"Latency at {count / np.ptp(sent):,.0f} {work}/s: median {median:.0f} ms, p99 {p99:.0f} ms")
 
 
 def _timed_through(deployment, payloads):

@@ -21,6 +21,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from broker.cli import main
 from broker.kafka.cluster import Cluster
 from broker.kafka.config import load_config
+from broker.kafka.places import places_of
 from broker.kafka.streams import Writer, read_topic
 from broker.kafka.topics import create_topics, input_topic
 from broker.kafka.worker import Options, Worker
@@ -168,6 +169,16 @@ class Deployment:
             finally:
                 stopping.set()
                 running.result()
+
+    def run_to_checkpoint(self):
+        """Until all is done and in snapshots, and the routed topic has been emptied."""
+        self.run()
+        usual = self.settings
+        self.settings = usual | {"checkpoint_seconds": 0.01}
+        with self.running():
+            routed = places_of(self.config.routed, self.config.new_topics.partitions)
+            eventually(lambda: self.cluster.oldest(routed) == self.cluster.ends(routed))
+        self.settings = usual
 
     def start(self, *arguments, module=("broker.cli",)):
         log_path = self.folder / f"{self.name}-worker-{len(self._processes)}.log"

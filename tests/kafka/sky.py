@@ -9,9 +9,9 @@ import polars as pl
 
 from broker import classify
 from broker.alerts.native import prefix
-from broker.files import table_light_curves
+from broker.files import LightCurves, table_light_curves
 from broker.kafka.replay import epoch_source
-from broker.photometry import DETECTION, SNANA_ZERO_POINT, njy_per_unit
+from broker.photometry import DETECTION, SNANA_ZERO_POINT, concatenate_curves, njy_per_unit
 from broker.surveys import DES
 from tests.synthetic import supernova
 
@@ -38,7 +38,10 @@ class Sky:
                 "flux_err": rows["flux_err"] / unit,
             }
         )
-        (self.light_curves,) = table_light_curves(self.table, DES)
+        object_ids, curves, facts = zip(*table_light_curves(self.table, DES), strict=True)
+        self.light_curves = LightCurves(
+            np.concatenate(object_ids), concatenate_curves(curves), pl.concat(facts)
+        )
         batches = epoch_source(self.light_curves, DES).batches
         self.payloads = [payload for batch in batches for payload in batch.payloads]  # in time order
 

@@ -106,6 +106,7 @@ def test_another_input_cluster_is_only_read(local, local_kafka, sky, tmp_path, m
     (tmp_path / "schemas" / "2.avsc").write_bytes(schema())
     assert local.command("dead-letters", "--resend").stdout == "10 sent on\n"
     assert local.command("dead-letters").output == "0 dead letters\n"
+    grant(local, "group", f"{local.name}.router", "read")
     del local.settings["input"]["kafka"]
     local.settings["input"]["topics"] = f"{local.name}.empty"
     local.run()

@@ -1,5 +1,6 @@
 """Each fault that no wait can cure stops the worker with its cause and the way out."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -7,9 +8,9 @@ from confluent_kafka.admin import NewPartitions
 
 from broker.errors import BrokerError
 from broker.kafka import cluster, scorer
-from broker.kafka.cluster import as_partitions
 from broker.kafka.intake import Intake
 from broker.kafka.loss import refuse_loss
+from broker.kafka.places import as_partitions
 from broker.kafka.topics import Topic, create_topics
 from tests.kafka.deployment import eventually
 from tests.kafka.fixtures import NEEDS_KAFKA
@@ -75,10 +76,8 @@ def test_snapshots_gone_while_the_topic_was_set_wrongly(halfway):
 
 
 def test_a_deleted_routed_topic_keeps_the_curves_in_snapshots(halfway, sky):
-    halfway.settings["checkpoint_seconds"] = 0.01
-    halfway.run()
+    halfway.run_to_checkpoint()
     halfway.delete_topics(halfway.config.routed)
-    halfway.settings["checkpoint_seconds"] = 1000
     halfway.send(sky.payloads[300:450])
     refused_until_accepted(halfway, "has been deleted")
     halfway.send(sky.payloads[450:])
@@ -91,6 +90,19 @@ def test_an_input_topic_deleted_just_as_it_is_assigned_is_passed_over(halfway, m
     with closing(Intake(halfway.cluster, halfway.cluster, halfway.config, refuse_loss)) as intake:
         spans = intake._spans([(halfway.input, 0), (f"{halfway.name}.gone", 0)])
     assert spans == {(halfway.input, 0): range(300, 300)}
+
+
+def test_input_deleted_under_a_running_worker(halfway, sky):
+    with closing(Intake(halfway.cluster, halfway.cluster, halfway.config, refuse_loss)) as intake:
+        intake.join()
+        eventually(lambda: intake.take(1, 0.1) or intake.positions())
+        intake.hold(True)
+        time.sleep(0.3)  # for the fetch that is under way
+        halfway.send(sky.payloads[300:])
+        delete_messages(halfway, halfway.input)
+        intake.hold(False)
+        with pytest.raises(BrokerError, match=r"deleted before they were read.*--accept-loss"):
+            eventually(lambda: intake.take(1, 0.1))
 
 
 def test_expired_offsets_cost_nothing_after_a_clean_stop(halfway, sky):

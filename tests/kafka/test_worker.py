@@ -10,13 +10,14 @@ import time
 from datetime import UTC, datetime
 
 import fastavro
+import polars as pl
 import pytest
 
-from broker import Pipeline, classify
+from broker import Pipeline
 from broker.alerts.native import encode_native
 from broker.alerts.packets import read_packets
+from broker.api import classify_curves
 from broker.files import read_light_curves
-from broker.kafka.cluster import places_of
 from broker.kafka.formats import PROGRESS_KEY
 from broker.kafka.replay import epoch_source
 from broker.resources import SCHEMAS
@@ -57,7 +58,7 @@ def test_spcc_ends_as_classify_does(deployment, data):
     source = epoch_source(curves, DES)
     deployment.send([payload for batch in source.batches for payload in batch.payloads], partitions=3)
     assert sum(deployment.run().values()) == source.size
-    expected = classify(data / "spcc", "spcc").head(300)
+    expected = pl.concat(classify_curves(Pipeline("spcc"), [curves], every_epoch=False, explain=False))
     assert audit(deployment.records(), curves, expected) == Audit()
 
 
@@ -68,10 +69,10 @@ def test_a_real_supernova_shuffled_and_repeated_ends_as_in_order(deployment, dat
     in_order = json.loads(pipeline.process([packets[index] for index in times.argsort()])[-1])
     assert len(packets) == 34 and in_order["class"] == "Ia"
 
-    deployment.settings |= {"model": "ztf", "checkpoint_seconds": 0.01}
+    deployment.settings["model"] = "ztf"
     deployment.settings["input"]["format"] = "ztf"
     deployment.send(random.Random(0).sample(packets * 2, 68), partitions=3)
-    deployment.run()
+    deployment.run_to_checkpoint()
     records = deployment.records()
     same = ("probabilities", "revision", "last_mjd", "n_points", "n_detections", "age_days")
     assert [records[-1][name] for name in same] == [in_order[name] for name in same]
@@ -84,16 +85,12 @@ def test_a_real_supernova_shuffled_and_repeated_ends_as_in_order(deployment, dat
     assert pipeline.store.curve(b"ZTF21abiuvdk").points.tobytes() in snapshot
 
 
-@pytest.mark.parametrize("checkpoint_seconds", [0.01, 1000], ids=["from snapshots", "from routed alerts"])
-def test_another_model_carries_on_with_the_same_curves(deployment, sky, checkpoint_seconds):
-    deployment.settings["checkpoint_seconds"] = checkpoint_seconds
+@pytest.mark.parametrize("checkpointed", [True, False], ids=["from snapshots", "from routed alerts"])
+def test_another_model_carries_on_with_the_same_curves(deployment, sky, checkpointed):
     first = deployment.add_filter("first", "n_detections >= 2", once=True)
     deployment.send(sky.payloads[:300], partitions=3)
     deployment.settings["model"] = "spcc-compact"
-    deployment.run()
-    routed = places_of(deployment.config.routed, 3)
-    if checkpoint_seconds < 1:
-        eventually(lambda: deployment.cluster.oldest(routed) == deployment.cluster.ends(routed))
+    (deployment.run_to_checkpoint if checkpointed else deployment.run)()
 
     deployment.settings["model"] = "spcc"
     deployment.send(sky.payloads[200:], partitions=3)
@@ -103,6 +100,23 @@ def test_another_model_carries_on_with_the_same_curves(deployment, sky, checkpoi
     assert {record["model"].split("@")[0] for record in records} == {"spcc", "spcc-compact"}
     passed = {record["object_id"] for record in records if record["n_detections"] >= 2}
     assert sorted(record["object_id"] for record in deployment.records(first)) == sorted(passed)
+
+
+def test_a_restore_reads_what_is_committed_behind_an_open_transaction(deployment, sky):
+    deployment.settings |= {"checkpoint_seconds": 0.01, "new_topics": {"partitions": 1}}
+    zombie = deployment.cluster.producer(
+        {"transactional.id": deployment.name, "transaction.timeout.ms": 4000}
+    )
+    zombie.init_transactions()
+    with deployment.running() as monitor:
+        zombie.begin_transaction()
+        zombie.produce(deployment.config.state, b"never committed", b"SN1")
+        zombie.flush()
+        deployment.send(sky.payloads[:300])
+        eventually(lambda: sum(monitor.outcomes().values()) == 300)
+    deployment.send(sky.payloads[300:])
+    deployment.run()
+    assert sky.audit(deployment.records()) == Audit()
 
 
 def test_filters_get_their_records_in_the_output_format(deployment, sky):

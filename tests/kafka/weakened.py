@@ -8,7 +8,7 @@ import time
 
 from broker.cli import main
 from broker.kafka import partition, restore, scorer
-from broker.kafka.cluster import as_partitions
+from broker.kafka.places import as_partitions
 from broker.kafka.transactions import Outcome, Transactions
 
 COMMIT_SECONDS = 5.0  # the Kafka clients' default
