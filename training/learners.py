@@ -97,8 +97,7 @@ def _boost(
         return 1 - rows.labels if binary else rows.labels
 
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", "(?s).*are not used")
+        with warnings.catch_warnings(record=True, action="always") as notes:
             matrix = xgboost.QuantileDMatrix(
                 train.features, targets(train), weight=weights, max_bin=full["max_bin"]
             )
@@ -111,14 +110,21 @@ def _boost(
             booster = xgboost.train(
                 full, matrix, rounds, evals=watched, early_stopping_rounds=patience, verbose_eval=False
             )
-    except (xgboost.core.XGBoostError, UserWarning, TypeError) as error:
-        reason = re.sub(r"^\[[\d:]+\] (WARNING: )?\S+:\d+: ", "", str(error).split("Stack trace")[0])
-        raise InputError(f"XGBoost refuses trees.params: {' '.join(reason.split())}") from None
+    except (xgboost.core.XGBoostError, TypeError) as error:
+        raise _refusal(error) from None
+    for note in notes:
+        if "are not used" in str(note.message):  # a misspelt parameter
+            raise _refusal(note.message)
     rounds = booster.best_iteration + 1 if stopping else rounds
     trees = Trees.from_xgboost(booster[:rounds])
     if binary:
         trees = replace(trees, values=-trees.values, base=-trees.base)
     return Grown(trees, partial(_boost, params, rounds, n_classes, seed))
+
+
+def _refusal(message: object) -> InputError:
+    reason = re.sub(r"^\[[\d:]+\] (WARNING: )?\S+:\d+: ", "", str(message).split("Stack trace")[0])
+    return InputError(f"XGBoost refuses trees.params: {' '.join(reason.split())}")
 
 
 def _grow_forest(params: dict[str, Any], count: int, seed: int, train: Rows) -> Grown:

@@ -11,6 +11,7 @@ from broker.settings import Settings, load_settings
 from broker.surveys import Survey, find_survey
 
 RECIPES = Path(__file__).parent / "recipes"
+_SURVEY_OF = {"spcc": "des", "plasticc": "lsst", "ztf": "ztf"}
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Factor = Annotated[float, Meta(ge=0.1, le=10)]
@@ -78,7 +79,8 @@ class Recipe(Settings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         find_feature_set(self.features)
-        self.find_survey()
+        if self.find_survey().name != _SURVEY_OF.get(self.data, self.find_survey().name):
+            raise InputError(f"The {self.data} data are of survey {_SURVEY_OF[self.data]}")
 
     def find_survey(self) -> Survey:
         return find_survey(self.survey) if isinstance(self.survey, str) else self.survey

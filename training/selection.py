@@ -2,13 +2,14 @@
 
 import logging
 from hashlib import blake2b
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from broker.curves import model_view
-from broker.errors import InputError
+from broker.errors import InputError, unknown
 from broker.photometry import Array
 from broker.scoring.bundle import Model
 from broker.settings import parse_settings
@@ -24,13 +25,23 @@ _DEMO_USUALLY_ONE_IN = 35
 
 def load_for_recipe(recipe: Recipe, path: Path, metadata: Path | None = None) -> Labelled:
     """All the objects of the recipe's classes, those that it leaves out included."""
+    labelled = _load(recipe, path, metadata)
+    if not recipe.classes:
+        return labelled
+    known = dict.fromkeys([*labelled.classes, *labelled.facts["type"].drop_nulls().unique().sort()])
+    for name in chain(*recipe.classes.values()) if isinstance(recipe.classes, dict) else recipe.classes:
+        if name not in known:
+            raise unknown("label", name, known)
+    chosen = labelled.regroup(recipe.classes)
+    if chosen.size < labelled.size:
+        log.info("Left out %d objects of other classes.", labelled.size - chosen.size)
+    return chosen
+
+
+def _load(recipe: Recipe, path: Path, metadata: Path | None) -> Labelled:
     if recipe.data == "table":
-        labelled = load_table(path, recipe.find_survey(), metadata, recipe.label_column)
-    else:
-        labelled = {"spcc": load_spcc, "plasticc": load_plasticc, "ztf": load_ztf}[recipe.data](
-            path, metadata
-        )
-    return labelled.regroup(recipe.classes) if recipe.classes else labelled
+        return load_table(path, recipe.find_survey(), metadata, recipe.label_column)
+    return {"spcc": load_spcc, "plasticc": load_plasticc, "ztf": load_ztf}[recipe.data](path, metadata)
 
 
 def training_part(recipe: Recipe, labelled: Labelled) -> Labelled:
@@ -69,7 +80,8 @@ def recipe_of(model: Model) -> Recipe:
 
 def load_for_model(model: Model, path: Path, metadata: Path | None = None) -> Labelled:
     """The objects of the model's classes that it was not trained on, as it would see them."""
-    labelled = load_for_recipe(recipe_of(model), path, metadata).regroup(model.classes)
+    recipe = recipe_of(model)
+    labelled = _load(recipe, path, metadata).regroup(recipe.classes or model.classes)
     unseen = np.flatnonzero(~np.isin(fingerprints(labelled), model.trained_on))
     if len(unseen) == 0:
         raise InputError(

@@ -76,8 +76,10 @@ class Model:
             )
         if (trees.n_features, trees.n_classes) != (len(manifest.features), len(manifest.classes)):
             raise InputError(f"The trees of model {manifest.name!r} do not fit its features and classes")
-        if (calibration and not calibration.fits(trees.n_classes)) or (
-            novelty and not novelty.fits(trees.n_classes, trees.n_features)
+        if not (
+            len(manifest.prior) == trees.n_classes
+            and (calibration is None or calibration.fits(trees.n_classes))
+            and (novelty is None or novelty.fits(trees.n_classes, trees.n_features))
         ):
             raise InputError(f"Model {manifest.name!r} is damaged. Copy or train it again.")
         self.manifest, self.trees, self.learnt = manifest, trees, learnt

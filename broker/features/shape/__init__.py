@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from broker.errors import InputError
 from broker.features.base import Extractor, FeatureSet, Learnt
 from broker.features.shape.cells import Cells, gather_cells
 from broker.features.shape.columns import MEASURES, list_columns
@@ -21,6 +22,8 @@ class Shape:
         """`bands` are the indices of the survey's bands to describe; by default, all."""
         known = np.arange(len(survey.bands))
         self.bands = known if bands is None else known[np.isin(known, bands)]
+        if len(self.bands) == 0:
+            raise InputError("The bands of the model are damaged. Copy or train it again.")
         self.optics = optics_of(survey, self.bands)
         self.channels = int(self.optics["channels"][0])
         self.channel_of = self.optics["channel_of"][0, : len(survey.bands)]
