@@ -76,7 +76,9 @@ class TopicGone(BrokerError):
 def give_up(seconds: float, why: str) -> None:
     """How a command waits. A worker waits without end."""
     if seconds > PATIENCE_SECONDS:
-        raise BrokerError(f"Gave up after {PATIENCE_SECONDS:.0f} s of {why}")
+        raise BrokerError(
+            f"Gave up after {PATIENCE_SECONDS:.0f} s of {why}. Are the address and `security.protocol` right?"
+        )
 
 
 class Cluster:
@@ -91,7 +93,7 @@ class Cluster:
         self._properties, self._on_wait, self._on_trouble = dict(properties), on_wait, on_trouble
         self.label = f"Kafka at {properties['bootstrap.servers']}"
         self._refusal: BrokerError | None = None
-        self._trouble = ""
+        self._trouble, self._quiet_until = "", 0.0
         self._client_log = logging.Logger("librdkafka", logging.DEBUG)  # silent unless `debug` is set
         self._client_log.parent = log
         self._client_log.addFilter(self._redact_record)
@@ -138,8 +140,10 @@ class Cluster:
             self._refusal = self.explain(error)
         elif error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._trouble = redact(error.str(), self._properties)
-            self._on_trouble()
-            log.warning("%s: %s", self.label, self._trouble)
+            if time.monotonic() >= self._quiet_until:  # in an outage each client reports many a second
+                self._quiet_until = time.monotonic() + CALL_SECONDS
+                self._on_trouble()
+                log.warning("%s: %s", self.label, self._trouble)
 
     def explain(self, error: KafkaError) -> BrokerError:
         text = f"{self.label}: {error.str().rstrip('.')}. {way_out(error)}"

@@ -49,7 +49,7 @@ class Scoreboard:
         )
         if on_terminal:
             table = self._table(list(self._rising)[: -_ROWS - 1 : -1])
-            live.update(Group(table, ProgressBar(total, done, width=76), status), refresh=True)
+            live.update(Group(table, "", status, ProgressBar(total, done, width=66)), refresh=True)
         else:
             live.console.print(status)
 

@@ -6,7 +6,7 @@ and publish all outboxes in one transaction. Nothing is read or scored while a t
 
 import logging
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
@@ -105,7 +105,8 @@ class Scorer:
     def owner_of(self, object_id: bytes) -> str | None:
         group, number = self._config.scorer_group, partitions_of([object_id], self._count)[0]
         answer = self._cluster.admin.describe_consumer_groups([group], request_timeout=CALL_SECONDS)[group]
-        for member in [] if answer.exception() else answer.result().members:
+        answered = wait([answer], CALL_SECONDS).done and not answer.exception()
+        for member in answer.result().members if answered else []:
             if member.assignment and any(
                 each.partition == number for each in member.assignment.topic_partitions
             ):

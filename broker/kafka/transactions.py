@@ -1,9 +1,12 @@
 """Publishing outboxes and their offsets, all or nothing."""
 
 import logging
+import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from enum import Enum, auto
+from functools import partial
 from itertools import repeat
 from uuid import uuid4
 
@@ -20,8 +23,13 @@ log = logging.getLogger(__name__)
 
 # A killed worker's open transaction holds up every reader for this long.
 TRANSACTION_TIMEOUT_MS = 10_000
+STALLED_SECONDS = 3 * CALL_SECONDS
 # With more than five requests of 1 MB waiting, the client's thread spins.
 _QUEUED_SNAPSHOT_BYTES = 4_000_000
+
+
+class _Stalled(Exception):
+    """A call of the client has outlasted its own timeout."""
 
 
 class Outcome(Enum):
@@ -41,7 +49,7 @@ class Transactions:
 
         The group's metadata goes with the offsets: that is how Kafka fences a worker that has been replaced.
         """
-        producer, persist = self._producer, self._cluster.persist
+        producer = self._producer
         positions = {(self._config.routed, number): each.position for number, each in partitions.items()}
         try:
             with self._monitor.stage("produce"):
@@ -50,8 +58,8 @@ class Transactions:
                     self._write(number, partition.outbox)
             with self._monitor.stage("commit"):
                 offsets, member = as_partitions(positions), self._group.consumer_group_metadata()
-                persist(lambda: producer.send_offsets_to_transaction(offsets, member, CALL_SECONDS))
-                persist(lambda: producer.commit_transaction(CALL_SECONDS))
+                self._persist(lambda: producer.send_offsets_to_transaction(offsets, member, CALL_SECONDS))
+                self._persist(lambda: producer.commit_transaction(CALL_SECONDS))
         except KafkaException as failure:
             error = failure.args[0]
             if is_refusal(error) or error.code() == KafkaError._UNKNOWN_TOPIC:
@@ -59,6 +67,10 @@ class Transactions:
             self._monitor.fault("transaction")
             log.warning("A transaction failed and will be done again. %s", self._cluster.explain(error))
             return self._abort()
+        except _Stalled:
+            self._monitor.fault("transaction")
+            log.warning("A transaction got no answer; starting again from what is committed")
+            return self._replace_producer()
         return Outcome.COMMITTED
 
     def poll(self) -> None:
@@ -82,12 +94,36 @@ class Transactions:
 
     def _abort(self) -> Outcome:
         try:
-            self._cluster.persist(lambda: self._producer.abort_transaction(CALL_SECONDS))
-        except KafkaException:
-            # The client is beyond use. A new one of the same id makes Kafka settle what it left open.
-            self._producer = connect(self._cluster, self._id)
-            return Outcome.UNKNOWN
+            self._persist(partial(self._producer.abort_transaction, CALL_SECONDS))
+        except (KafkaException, _Stalled):
+            return self._replace_producer()
         return Outcome.ABORTED
+
+    def _replace_producer(self) -> Outcome:
+        """A new client of the same id makes Kafka fence the old one and settle what it left open."""
+        self._producer = connect(self._cluster, self._id)
+        return Outcome.UNKNOWN
+
+    def _persist(self, call: Callable[[], None]) -> None:
+        self._cluster.persist(partial(_unless_stalled, call))
+
+
+def _unless_stalled(call: Callable[[], None]) -> None:
+    """When a coordinator goes away, librdkafka can ignore the call's timeout and block for ever (its
+    issues 5456 and 5511). So the call is made on a thread that can be left behind."""
+    answer: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        answer.result(STALLED_SECONDS)
+    except TimeoutError:
+        raise _Stalled from None
 
 
 def connect(cluster: Cluster, transactional_id: str) -> Producer:

@@ -70,6 +70,12 @@ class WorkerProcess:
     def ready(self, worker=0):
         return self.get("/readyz", worker) == "ok\n"
 
+    def wait_until_ready(self, seconds=PATIENCE_SECONDS):
+        try:
+            eventually(self.ready, seconds)
+        except AssertionError:
+            raise AssertionError(f"Not ready: {self.get('/readyz')}{self.log[-4000:]}") from None
+
     def metric(self, prefix, worker=0):
         """The sum of the series that start like this."""
         lines = (self.get("/metrics", worker) or "").splitlines()

@@ -46,7 +46,8 @@ class Trial:
         share = -(-len(stream) // len(faults))
         with ThreadPoolExecutor(1) as sender:
             for index, fault in enumerate(faults):
-                eventually(lambda: all(worker.ready() for worker in self._workers))
+                for worker in self._workers:
+                    worker.wait_until_ready()
                 sending = sender.submit(self._send, stream[index * share : (index + 1) * share])
                 time.sleep(self._random.uniform(0.2, 0.9) * SEND_SECONDS)
                 getattr(self, fault)()

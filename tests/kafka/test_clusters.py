@@ -13,7 +13,7 @@ from confluent_kafka.admin import AclBinding, AclPermissionType
 
 from broker.alerts.native import schema
 from broker.errors import BrokerError
-from broker.kafka import cluster, router
+from broker.kafka import cluster, router, transactions
 from broker.kafka.cluster import Cluster
 from broker.kafka.embedded import embedded_cluster
 from broker.kafka.replay import Batch, send
@@ -156,6 +156,34 @@ def test_a_worker_waits_for_a_cluster_that_is_down_until_told_to_stop(deployment
     eventually(lambda: "Connection refused" in (worker.get("/readyz") or ""))
     assert worker.get("/healthz") == "ok\n"
     assert worker.stop() == 0
+
+
+@pytest.mark.parametrize("call", ["send_offsets_to_transaction", "commit_transaction"])
+def test_a_client_call_that_does_its_work_and_never_returns(deployment, sky, monkeypatch, call):
+    connect, hung, released = transactions.connect, [], threading.Event()
+
+    class HangsOnce:
+        def __init__(self, *arguments):
+            self._producer, self._has_records = connect(*arguments), False
+
+        def produce(self, topic, *arguments):
+            self._has_records |= topic == deployment.output
+            self._producer.produce(topic, *arguments)
+
+        def __getattr__(self, name):
+            def hang(*arguments):
+                hung.append(getattr(self._producer, name)(*arguments))
+                self._producer.flush()
+                released.wait()
+
+            return hang if name == call and self._has_records and not hung else getattr(self._producer, name)
+
+    monkeypatch.setattr(transactions, "connect", HangsOnce)
+    monkeypatch.setattr(transactions, "STALLED_SECONDS", 2)
+    deployment.send(sky.payloads)
+    deployment.run()
+    released.set()
+    assert hung and sky.audit(deployment.records()) == Audit()
 
 
 def test_a_command_gives_up_on_it(deployment, nowhere, monkeypatch):
