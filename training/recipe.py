@@ -15,6 +15,7 @@ _SURVEY_OF = {"spcc": "des", "plasticc": "lsst", "ztf": "ztf"}
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Factor = Annotated[float, Meta(ge=0.1, le=10)]
+Names = tuple[str | int, ...]  # YAML reads 90 as a number
 Rows = Annotated[int, Meta(ge=100, le=20_000_000)]
 
 
@@ -24,9 +25,7 @@ class Augment(Settings, frozen=True):
     curves: Rows | None = None  # unless given, it follows the number of objects
     balance: Share = 0.6  # a class gets curves in proportion to its objects ** (1 - balance)
     simulated: Share = 0.85
-    jitter: Annotated[float, Meta(ge=0, le=10)] = (
-        1.0  # scales the random changes of brightness, colour and pace
-    )
+    jitter: Annotated[float, Meta(ge=0, le=10)] = 1.0  # scales random changes of brightness, colour, pace
     redshift_factor: tuple[Factor, Factor] = (0.8, 1.5)
     cut: Share = 0.5
     without_redshift: Share = 0.5
@@ -62,9 +61,9 @@ class Recipe(Settings, frozen=True, kw_only=True):
     survey: str | Survey
     data: Literal["spcc", "plasticc", "ztf", "table"] = "table"
     label_column: str = "class"
-    classes: tuple[str, ...] | dict[str, tuple[str, ...]] | None = None
+    classes: Names | dict[str, Names] | None = None
     leave_out: Literal["paper-test", "demo"] | None = None
-    leave_out_ids: tuple[str, ...] = ()
+    leave_out_ids: Names = ()
     supernovae_only: bool = False
     min_detections: Annotated[int, Meta(ge=0)] = 1
     features: str = "shape"
@@ -81,6 +80,13 @@ class Recipe(Settings, frozen=True, kw_only=True):
         find_feature_set(self.features)
         if self.find_survey().name != _SURVEY_OF.get(self.data, self.find_survey().name):
             raise InputError(f"The {self.data} data are of survey {_SURVEY_OF[self.data]}")
+
+    def groups(self) -> dict[str, list[str]]:
+        """The labels that make up each class; empty if every label is a class."""
+        members = (
+            self.classes if isinstance(self.classes, dict) else {str(n): (n,) for n in self.classes or ()}
+        )
+        return {name: list(map(str, labels)) for name, labels in members.items()}
 
     def find_survey(self) -> Survey:
         return find_survey(self.survey) if isinstance(self.survey, str) else self.survey

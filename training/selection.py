@@ -29,10 +29,10 @@ def load_for_recipe(recipe: Recipe, path: Path, metadata: Path | None = None) ->
     if not recipe.classes:
         return labelled
     known = dict.fromkeys([*labelled.classes, *labelled.facts["type"].drop_nulls().unique().sort()])
-    for name in chain(*recipe.classes.values()) if isinstance(recipe.classes, dict) else recipe.classes:
+    for name in chain(*recipe.groups().values()):
         if name not in known:
             raise unknown("label", name, known)
-    chosen = labelled.regroup(recipe.classes)
+    chosen = labelled.regroup(recipe.groups())
     if chosen.size < labelled.size:
         log.info("Left out %d objects of other classes.", labelled.size - chosen.size)
     return chosen
@@ -45,7 +45,7 @@ def _load(recipe: Recipe, path: Path, metadata: Path | None) -> Labelled:
 
 
 def training_part(recipe: Recipe, labelled: Labelled) -> Labelled:
-    left_out = np.isin(labelled.object_ids.astype(str), recipe.leave_out_ids)
+    left_out = np.isin(labelled.object_ids.astype(str), list(map(str, recipe.leave_out_ids)))
     if recipe.leave_out == "paper-test":
         left_out[paper_split(labelled.labels)[2]] = True
     elif recipe.leave_out == "demo":
@@ -81,7 +81,7 @@ def recipe_of(model: Model) -> Recipe:
 def load_for_model(model: Model, path: Path, metadata: Path | None = None) -> Labelled:
     """The objects of the model's classes that it was not trained on, as it would see them."""
     recipe = recipe_of(model)
-    labelled = _load(recipe, path, metadata).regroup(recipe.classes or model.classes)
+    labelled = _load(recipe, path, metadata).regroup(recipe.groups() or model.classes)
     unseen = np.flatnonzero(~np.isin(fingerprints(labelled), model.trained_on))
     if len(unseen) == 0:
         raise InputError(

@@ -4,9 +4,10 @@ import pytest
 
 from broker.errors import InputError
 from broker.photometry import DETECTION
+from broker.settings import parse_settings
 from tests.training.made_up import labelled_set, write_data_folder
 from training.datasets import load_plasticc, load_spcc, load_ztf
-from training.recipe import load_recipe
+from training.recipe import Recipe, load_recipe
 from training.selection import in_demo, training_part
 from training.splits import folds, hold_out, paper_split
 
@@ -28,6 +29,14 @@ def test_classes_are_regrouped_by_class_or_type():
     assert labelled.regroup(["II", "Ia"]).counts.tolist() == [2, 4]
     with pytest.raises(InputError, match="more than one"):
         labelled.regroup({"a": ["II"], "b": ["IIn"]})
+
+
+def test_labels_and_ids_may_be_numbers():
+    recipe = parse_settings(
+        {"name": "x", "survey": "des", "classes": [42, 90], "leave_out_ids": [1001]}, Recipe
+    )
+    labelled = labelled_set(("90", "42"), [3, 2]).regroup(recipe.groups())
+    assert labelled.counts.tolist() == [2, 3] and training_part(recipe, labelled).size == 4
 
 
 def test_splits_part_the_objects_and_keep_the_shares_of_the_classes():
