@@ -5,7 +5,7 @@ A score that the sample cannot define, such as the recall of an absent class, is
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -143,15 +143,21 @@ def calibration_error(is_positive: Array, probability: Array, weights: Array | f
     return float(np.average(np.abs(stated - observed), weights=totals))
 
 
-def bootstrap_all(metrics: Callable[..., Mapping[str, float]], *arrays: Array) -> dict[str, Estimate]:
-    """Percentile intervals of several scores, from resampling the objects: the rows of `arrays`."""
+def bootstrap_all(
+    metrics: Callable[..., Mapping[str, float]], *arrays: Array, distances: Collection[str] = ()
+) -> dict[str, Estimate]:
+    """Percentile intervals of several scores, from resampling the objects: the rows of `arrays`.
+
+    Resampling adds noise, which always inflates a distance such as the calibration error. The intervals
+    of the scores named in `distances` are therefore moved back to centre on their value.
+    """
     rng, size = np.random.default_rng(0), len(arrays[0])
     draws = []
     for _ in range(RESAMPLES):
         rows = rng.integers(size, size=size)
         draws.append(metrics(*(array[rows] for array in arrays)))
     return {
-        name: _with_interval(value, np.array([draw[name] for draw in draws]))
+        name: _with_interval(value, np.array([draw[name] for draw in draws]), name in distances)
         for name, value in metrics(*arrays).items()
     }
 
@@ -160,10 +166,12 @@ def bootstrap(metric: Callable[..., float], *arrays: Array) -> Estimate:
     return bootstrap_all(lambda *sample: {"score": metric(*sample)}, *arrays)["score"]
 
 
-def _with_interval(value: float, draws: Array) -> Estimate:
+def _with_interval(value: float, draws: Array, is_distance: bool) -> Estimate:
     defined = draws[~np.isnan(draws)]
     if not len(defined):
         return Estimate(float(value), math.nan, math.nan)
+    if is_distance:
+        defined = np.maximum(defined - np.median(defined) + value, 0)
     low, high = np.quantile(defined, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
     return Estimate(float(value), float(low), float(high))
 

@@ -73,6 +73,18 @@ def test_the_bootstrap_keeps_rows_together_and_passes_over_undefined_draws():
     assert metrics.bootstrap(lambda a: 1.0 if 4 in a else np.nan, values) == (1, 1, 1)
 
 
+def test_the_interval_of_a_distance_holds_its_value():
+    p = np.repeat(np.arange(0.05, 1, 0.1), 20)
+    truth = np.tile(np.arange(20), 10) < np.round(20 * p)  # calibrated exactly
+
+    def error(*sample):
+        return {"error": metrics.calibration_error(*sample)}
+
+    assert metrics.bootstrap_all(error, truth, p)["error"].low > 0.02
+    value, low, high = metrics.bootstrap_all(error, truth, p, distances=["error"])["error"]
+    assert 0 == low <= value < 1e-9 < high
+
+
 def test_the_interval_over_folds_allows_for_shared_training_objects():
     scores = np.array([0.80, 0.82, 0.84, 0.86, 0.88])
     plain_reach = stats.t.ppf(0.975, 4) * stats.sem(scores)

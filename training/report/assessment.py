@@ -77,7 +77,7 @@ class Judge:
 
         losses, likeliest = metrics.log_losses(self.labels, probabilities), probabilities.argmax(axis=1)
         columns = self.labels, losses, likeliest, probabilities[:, self.focus], self.prior_weights
-        return metrics.bootstrap_all(scores, *columns)
+        return metrics.bootstrap_all(scores, *columns, distances=["calibration_error"])
 
     def _of_class(self, probabilities: Array, index: int) -> Scores:
         def scores(belongs: Array, chosen: Array, probability: Array) -> dict[str, float]:

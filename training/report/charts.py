@@ -121,7 +121,7 @@ def _name_rows(axes: Axes, names: Sequence[str], label: str, n_series: int) -> N
     axes.grid(axis="x")
     axes.locator_params(axis="x", nbins=6)
     if n_series > 1:
-        axes.figure.legend(loc="outside upper center", ncols=min(n_series, 3))
+        axes.figure.legend(loc="outside upper center", ncols=min(n_series, 4))
 
 
 def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> bytes:
@@ -129,14 +129,14 @@ def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> bytes:
     totals = np.sum(counts, axis=1)
     shares = 100 * np.asarray(counts)[totals > 0] / totals[totals > 0, None]
     names = [f"{name} ({total:,.0f})" for name, total in zip(classes, totals, strict=True) if total]
-    with _canvas(png := io.BytesIO(), 2.4 + 0.4 * len(classes), 1.2 + 0.36 * len(names)) as axes:
+    with _canvas(png := io.BytesIO(), 2.6 + 0.4 * len(classes), 1.6 + 0.34 * len(names)) as axes:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
         for (row, column), share in np.ndenumerate(shares):
             text = "" if share == 0 else "<1" if share < 0.5 else f"{share:.0f}"
             axes.text(column, row, text, ha="center", va="center", color="white" if share > 55 else "black")
         axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(range(len(names)), names)
-        axes.set(xlabel="Predicted class", ylabel="True (objects)")
+        axes.set(xlabel="Predicted class", ylabel="True class")
     return png.getvalue()
 
 
