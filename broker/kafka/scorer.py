@@ -52,7 +52,9 @@ class Scorer:
         self._cluster, self._config, self._count = cluster, config, topics.partitions
         self._pipeline, self._outputs, self._monitor = pipeline, outputs, monitor
         self._formats = Formats(pipeline.model.survey)
-        self._group = cluster.consumer({"partition.assignment.strategy": "cooperative-sticky"})
+        # Not cooperative-sticky: when a frozen worker comes back, librdkafka's can give one partition to two
+        # members of the same generation, and Kafka then fences neither.
+        self._group = cluster.consumer({"partition.assignment.strategy": "range"})
         self._reader = cluster.consumer({})
         self._restorer = Restorer(cluster, self._group, config, topics.routed_id, self._formats, on_loss)
         self._transactions = Transactions(cluster, self._group, config, monitor)
@@ -62,18 +64,20 @@ class Scorer:
         self._restore_began: float | None = None
         self._joined = False
         self.active_at = time.monotonic()
-        self._group.subscribe([config.routed], self._on_assign, self._on_revoke, self._on_lost)
+        self._group.subscribe([config.routed], self._on_assign, self._on_revoke)
 
     @property
     def waiting_for(self) -> str | None:
         """Why the scorer is not ready, if it is not."""
+        if not self._joined:
+            return f"joining the group {self._config.scorer_group}"
         behind = [*self._loading, *(number for number, each in self._partitions.items() if not each.restored)]
-        if behind:
-            return f"restoring partitions {', '.join(map(str, sorted(behind)))}"
-        return None if self._joined else f"joining the group {self._config.scorer_group}"
+        return f"restoring partitions {', '.join(map(str, sorted(behind)))}" if behind else None
 
     def step(self) -> None:
         self._serve_group()
+        if not self._joined:
+            return
         self._load_snapshots()
         if not self._publish():
             return
@@ -84,10 +88,10 @@ class Scorer:
 
     def finish(self) -> None:
         """Leave word of exactly how far each partition has come, which outlives the group's offsets."""
-        self._serve_group()
-        for partition in self._partitions.values():
-            partition.save_progress(stopped=True)
-        self._publish()
+        if self._joined:
+            for partition in self._partitions.values():
+                partition.save_progress(stopped=True)
+            self._publish()
 
     def lags(self) -> dict[Place, int]:
         routed = self._config.routed
@@ -225,7 +229,9 @@ class Scorer:
     def _restore(self, number: int) -> None:
         self._drop(number)
         self._loading[number] = self._restorer.load(number)
-        self._restore_began = self._restore_began or time.monotonic()
+        if not self._restore_began:
+            self._restore_began = time.monotonic()
+            log.info("Restoring")
 
     def _note_restored(self) -> None:
         if self._restore_began and not self.waiting_for:
@@ -248,22 +254,19 @@ class Scorer:
         self._monitor.hold({number: each.store for number, each in self._partitions.items()})
 
     def _on_assign(self, group: Consumer, partitions: list[TopicPartition]) -> None:
-        group.incremental_assign(
-            [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
-        )
+        """Keep in memory each partition that is ours again, if no other worker has committed to it since."""
+        group.assign([TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions])
         group.pause(partitions)
-        for each in partitions:
-            if each.partition >= self._count:
-                count = self._cluster.partition_counts()[each.topic]
-                raise changed_partitions(each.topic, count, self._count)
-            self._restore(each.partition)
+        routed, numbers = self._config.routed, {each.partition for each in partitions}
+        if max(numbers, default=0) >= self._count:
+            raise changed_partitions(routed, self._cluster.partition_counts()[routed], self._count)
+        commits = self._cluster.commits(group, [(routed, n) for n in numbers & self._partitions.keys()])
+        kept = {commit.partition for commit in commits if commit.metadata == self._transactions.id}
+        for number in {*self._partitions, *self._loading} - numbers:
+            self._drop(number)
+        for number in sorted(numbers - kept):
+            self._restore(number)
         self._joined, self.active_at = True, time.monotonic()
 
     def _on_revoke(self, group: Consumer, partitions: list[TopicPartition]) -> None:
-        for each in partitions:
-            self._drop(each.partition)
-
-    def _on_lost(self, group: Consumer, partitions: list[TopicPartition]) -> None:
-        log.warning("The group has given this worker's partitions away; joining it again")
         self._joined = False
-        self._on_revoke(group, partitions)

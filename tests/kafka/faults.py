@@ -107,9 +107,7 @@ class Trial:
 
     def _start_and_catch_restoring(self):
         worker = self._deployment.start(module=self._module)
-        eventually(
-            lambda: "restoring" in (worker.get("/readyz") or "") or worker.events("Restored"), every=0.005
-        )
+        eventually(lambda: '"Restoring"' in worker.log, every=0.002)
         self.caught_restoring += not worker.events("Restored")
         return worker
 

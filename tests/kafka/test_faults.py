@@ -8,7 +8,7 @@ pytestmark = NEEDS_KAFKA
 
 
 def test_nothing_is_lost_or_repeated(local_kafka, tmp_path):
-    faults = ["kill", "freeze", "kill_restoring", "restart_kafka", "kill", "rebalance_restoring", "remove"]
+    faults = ["kill", "freeze", "kill_restoring", "restart_kafka", "freeze", "rebalance_restoring", "remove"]
     with Deployment(local_kafka.address, tmp_path) as deployment:
         found = Trial(deployment, local_kafka, alerts=20_000, seed=1).run(faults)
         assert found == dict.fromkeys(found, 0)
