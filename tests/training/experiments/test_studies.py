@@ -1,13 +1,18 @@
 import json
 import re
+from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
 from broker.cli import main
-from tests.training.made_up import write_data_folder
+from tests.training.made_up import labelled_set, observations, write_data_folder
 from training.experiments import networks
 from training.experiments.vicedomini2020 import TASKS, published
+
+MANUAL = Path(__file__).parents[3] / "docs" / "papers.md"
 
 
 @pytest.fixture(scope="module")
@@ -107,3 +112,23 @@ def test_the_papers_headline_figures_come_back(data, tmp_path):
     results, _ = run("garg2026", data, tmp_path, "--only", "baseline")
     for (_, name), row in results.items():
         assert row["ours"] == pytest.approx(row["paper"], abs=0.003 if name == "pr_auc" else 0.007)
+
+
+def test_the_manuals_example_runs_on_a_users_own_table(tmp_path, monkeypatch, capsys):
+    (example,) = re.findall("```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)
+    labelled = labelled_set(("faint", "bright"))
+    classes = np.array(labelled.classes)[labelled.labels[labelled.curves.owners]]
+    table = observations(labelled).rename({"passband": "band"}).with_columns(pl.Series("class", classes))
+    table.with_columns(pl.col("band").replace_strict(range(4), list("griz"))).write_csv(
+        tmp_path / "curves.csv"
+    )
+    recipe = "{name: mine, survey: des, features: compact16, columns: [g-r, r_peak_flux], trees: {rounds: 5}}"
+    (tmp_path / "my-recipe.yaml").write_text(recipe)
+    monkeypatch.chdir(tmp_path)
+
+    exec(example, {})
+
+    _, without_peak, thinned, relevant = capsys.readouterr().out.splitlines()
+    assert without_peak.startswith("r_peak_flux Estimate(value=-0.")
+    assert thinned.startswith("half the nights")
+    assert relevant.startswith("['r_peak_flux'")
