@@ -79,8 +79,7 @@ class Garg:
 
     @cached_property
     def labelled(self) -> Labelled:
-        assert self.recipe.classes
-        return self.sources.spcc.regroup(self.recipe.classes)
+        return self.sources.spcc.regroup(self.recipe.groups())
 
     @cached_property
     def split(self) -> Split:

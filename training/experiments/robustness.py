@@ -40,9 +40,8 @@ def robustness(
     recipe: Recipe, labelled: Labelled, split: Split, sources: Sources, findings: Findings
 ) -> None:
     """The recipe's first class is Ia."""
-    assert recipe.classes
     train, test = split
-    plasticc = sources.plasticc.regroup(recipe.classes)  # read first, so that its absence shows at once
+    plasticc = sources.plasticc.regroup(recipe.groups())  # read first, so that its absence shows at once
     blind = samples.photometry_alone(labelled)
     with_redshift = samples.photometry_alone(labelled, keep=("redshift", "redshift_err"))
     findings.say(
