@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.kafka.fixtures import deployment, kafka, local_kafka  # noqa: F401
 
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests run side by side; spinning threads starve them
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 

@@ -22,6 +22,7 @@ _COMMANDS = {
     "models": "broker.cli.models",
     "train": "training.cli",
     "evaluate": "training.cli",
+    "protocol": "training.cli",
     "experiment": "training.experiments.cli",
 }
 
@@ -51,8 +52,9 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="snbroker")
 def main() -> None:
     """Classify supernovae and other transients in survey alert streams and light-curve files."""
-    # Idle BLAS threads spin at import; nothing here multiplies large matrices.
+    # Idle BLAS and OpenMP threads spin, which on a busy machine costs several times the work itself.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
     for package in ("broker", "training"):
         logging.getLogger(package).setLevel(logging.INFO)
