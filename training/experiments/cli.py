@@ -1,6 +1,5 @@
 """The `experiment` command."""
 
-import os
 from importlib import import_module
 from pathlib import Path
 
@@ -32,8 +31,6 @@ import click
 )
 def experiment(name: str, data: Path, output: Path, only: tuple[str, ...], tiny: bool) -> None:
     """Repeat a paper's study and set the results beside the published ones."""
-    # XGBoost's threads otherwise spin while they wait, which makes it many times slower on a busy machine.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     from training.experiments.sources import Sources
     from training.experiments.study import run_study
 
