@@ -175,10 +175,7 @@ class Cluster:
         return {place: offset if offset >= 0 else ends[place] for place, offset in found.items()}
 
     def committed(self, consumer: Consumer, places: Iterable[Place]) -> dict[Place, int]:
-        return offsets_of(self.commits(consumer, places))
-
-    def commits(self, consumer: Consumer, places: Iterable[Place]) -> list[TopicPartition]:
-        """What the consumer's group has committed, once no open transaction can change it."""
+        """The offsets that the consumer's group has, once no open transaction can change them."""
         asked = [TopicPartition(*place) for place in places]
 
         def ask() -> list[TopicPartition]:
@@ -188,7 +185,7 @@ class Cluster:
                     raise KafkaException(answer.error)
             return answers
 
-        return self.persist(ask) if asked else []
+        return offsets_of(self.persist(ask)) if asked else {}
 
     def _offsets(self, places: Iterable[Place], which: OffsetSpec) -> dict[Place, int]:
         asked, started = {TopicPartition(*place): which for place in places}, time.monotonic()

@@ -52,9 +52,7 @@ class Scorer:
         self._cluster, self._config, self._count = cluster, config, topics.partitions
         self._pipeline, self._outputs, self._monitor = pipeline, outputs, monitor
         self._formats = Formats(pipeline.model.survey)
-        # Not cooperative-sticky: when a frozen worker comes back, librdkafka's can give one partition to two
-        # members of the same generation, and Kafka then fences neither.
-        self._group = cluster.consumer({"partition.assignment.strategy": "range"})
+        self._group = cluster.consumer({"partition.assignment.strategy": "cooperative-sticky"})
         self._reader = cluster.consumer({})
         self._restorer = Restorer(cluster, self._group, config, topics.routed_id, self._formats, on_loss)
         self._transactions = Transactions(cluster, self._group, config, monitor)
@@ -64,20 +62,18 @@ class Scorer:
         self._restore_began: float | None = None
         self._joined = False
         self.active_at = time.monotonic()
-        self._group.subscribe([config.routed], self._on_assign, self._on_revoke)
+        self._group.subscribe([config.routed], self._on_assign, self._on_revoke, self._on_lost)
 
     @property
     def waiting_for(self) -> str | None:
         """Why the scorer is not ready, if it is not."""
-        if not self._joined:
-            return f"joining the group {self._config.scorer_group}"
         behind = [*self._loading, *(number for number, each in self._partitions.items() if not each.restored)]
-        return f"restoring partitions {', '.join(map(str, sorted(behind)))}" if behind else None
+        if behind:
+            return f"restoring partitions {', '.join(map(str, sorted(behind)))}"
+        return None if self._joined else f"joining the group {self._config.scorer_group}"
 
     def step(self) -> None:
         self._serve_group()
-        if not self._joined:
-            return
         self._load_snapshots()
         if not self._publish():
             return
@@ -88,10 +84,10 @@ class Scorer:
 
     def finish(self) -> None:
         """Leave word of exactly how far each partition has come, which outlives the group's offsets."""
-        if self._joined:
-            for partition in self._partitions.values():
-                partition.save_progress(stopped=True)
-            self._publish()
+        self._serve_group()
+        for partition in self._partitions.values():
+            partition.save_progress(stopped=True)
+        self._publish()
 
     def lags(self) -> dict[Place, int]:
         routed = self._config.routed
@@ -155,8 +151,11 @@ class Scorer:
             try:
                 if not without_errors(self._cluster, [message]):
                     continue
-            except OutOfRange:  # loading it afresh will tell a loss from a change of owner
-                self._restore(number)
+            except OutOfRange:
+                # Loading it afresh will tell a loss from a change of owner. But this report can come after
+                # the partition has been taken away, and Kafka would accept our commits to it all the same.
+                if number in self._partitions:
+                    self._restore(number)
                 continue
             partition, alerts = self._partitions[number], self._formats.unpack_alerts(message.value() or b"")
             if partition.restored:
@@ -254,19 +253,22 @@ class Scorer:
         self._monitor.hold({number: each.store for number, each in self._partitions.items()})
 
     def _on_assign(self, group: Consumer, partitions: list[TopicPartition]) -> None:
-        """Keep in memory each partition that is ours again, if no other worker has committed to it since."""
-        group.assign([TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions])
+        group.incremental_assign(
+            [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
+        )
         group.pause(partitions)
-        routed, numbers = self._config.routed, {each.partition for each in partitions}
-        if max(numbers, default=0) >= self._count:
-            raise changed_partitions(routed, self._cluster.partition_counts()[routed], self._count)
-        commits = self._cluster.commits(group, [(routed, n) for n in numbers & self._partitions.keys()])
-        kept = {commit.partition for commit in commits if commit.metadata == self._transactions.id}
-        for number in {*self._partitions, *self._loading} - numbers:
-            self._drop(number)
-        for number in sorted(numbers - kept):
-            self._restore(number)
+        for each in partitions:
+            if each.partition >= self._count:
+                count = self._cluster.partition_counts()[each.topic]
+                raise changed_partitions(each.topic, count, self._count)
+            self._restore(each.partition)
         self._joined, self.active_at = True, time.monotonic()
 
     def _on_revoke(self, group: Consumer, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            self._drop(each.partition)
+
+    def _on_lost(self, group: Consumer, partitions: list[TopicPartition]) -> None:
+        log.warning("The group has given this worker's partitions away; joining it again")
         self._joined = False
+        self._on_revoke(group, partitions)

@@ -10,12 +10,13 @@ from functools import partial
 from itertools import repeat
 from uuid import uuid4
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from broker.kafka.cluster import CALL_SECONDS, Cluster
 from broker.kafka.config import Config
 from broker.kafka.faults import is_refusal
 from broker.kafka.partition import Outbox, Partition
+from broker.kafka.places import as_partitions
 from broker.monitor import Monitor
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,8 @@ class Outcome(Enum):
 class Transactions:
     def __init__(self, cluster: Cluster, group: Consumer, config: Config, monitor: Monitor) -> None:
         self._cluster, self._group, self._config, self._monitor = cluster, group, config, monitor
-        self.id = f"{config.name}.{uuid4().hex}"  # it also signs each offset that we commit
-        self._producer = connect(cluster, self.id)
+        self._id = f"{config.name}.{uuid4().hex}"
+        self._producer = connect(cluster, self._id)
 
     def publish(self, partitions: Mapping[int, Partition]) -> Outcome:
         """One transaction with the partitions' outboxes and positions. Raises if Kafka refuses it for good.
@@ -49,16 +50,14 @@ class Transactions:
         The group's metadata goes with the offsets: that is how Kafka fences a worker that has been replaced.
         """
         producer = self._producer
-        offsets = [
-            TopicPartition(self._config.routed, n, each.position, self.id) for n, each in partitions.items()
-        ]
+        positions = {(self._config.routed, number): each.position for number, each in partitions.items()}
         try:
             with self._monitor.stage("produce"):
                 producer.begin_transaction()
                 for number, partition in partitions.items():
                     self._write(number, partition.outbox)
             with self._monitor.stage("commit"):
-                member = self._group.consumer_group_metadata()
+                offsets, member = as_partitions(positions), self._group.consumer_group_metadata()
                 self._persist(lambda: producer.send_offsets_to_transaction(offsets, member, CALL_SECONDS))
                 self._persist(lambda: producer.commit_transaction(CALL_SECONDS))
         except KafkaException as failure:
@@ -102,7 +101,7 @@ class Transactions:
 
     def _replace_producer(self) -> Outcome:
         """A new client of the same id makes Kafka fence the old one and settle what it left open."""
-        self._producer = connect(self._cluster, self.id)
+        self._producer = connect(self._cluster, self._id)
         return Outcome.UNKNOWN
 
     def _persist(self, call: Callable[[], None]) -> None:

@@ -4,14 +4,18 @@ import time
 from contextlib import closing
 
 import pytest
+from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from broker.errors import BrokerError
 from broker.kafka import cluster, scorer
+from broker.kafka.cluster import Cluster
 from broker.kafka.intake import Intake
 from broker.kafka.loss import refuse_loss
+from broker.kafka.outputs import Outputs
 from broker.kafka.places import as_partitions
-from broker.kafka.topics import Topic, create_topics
+from broker.kafka.topics import Topic, create_topics, prepare_topics
+from broker.monitor import Monitor
 from tests.kafka.deployment import eventually
 from tests.kafka.fixtures import NEEDS_KAFKA
 from tests.kafka.sky import Audit
@@ -103,6 +107,22 @@ def test_input_deleted_under_a_running_worker(halfway, sky):
         intake.hold(False)
         with pytest.raises(BrokerError, match=r"deleted before they were read.*--accept-loss"):
             eventually(lambda: intake.take(1, 0.1))
+
+
+def test_a_late_error_does_not_bring_back_a_partition_that_was_taken_away(halfway):
+    """As when a frozen worker wakes to find that the new owner has deleted what it was about to read."""
+    config, gone = halfway.config, TopicPartition(halfway.config.routed, 0, 10**6)
+    own, pipeline = Cluster(config.own_properties()), config.load_pipeline()
+    topics = prepare_topics(own, config, pipeline.model.survey, refuse_loss)
+    parts = pipeline, Outputs(config, pipeline.model), Monitor(pipeline.model), refuse_loss
+    with closing(scorer.Scorer(own, config, topics, *parts)) as woken:
+        eventually(lambda: woken.step() or not woken.waiting_for)
+        woken._on_revoke(None, [gone])
+        woken._reader.incremental_assign([gone])
+        for _ in range(30):
+            woken.step()
+            time.sleep(0.03)
+        assert not woken.lags() and not woken.waiting_for
 
 
 def test_expired_offsets_cost_nothing_after_a_clean_stop(halfway, sky):

@@ -20,7 +20,7 @@ class AtLeastOnce(Transactions):
     def __init__(self, cluster, group, config, monitor):
         self._cluster, self._group, self._config = cluster, group, config
         self._producer = cluster.producer({})
-        self.id, self._commit_at = "unsigned", 0.0
+        self._commit_at = 0.0
         self._positions = {}
 
     def publish(self, partitions):
