@@ -42,8 +42,13 @@ class Source(NamedTuple):
     named: bool  # by the user, rather than found in a folder or an archive
     packed: bool = False
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the head is all of it."""
+        return len(self.head) < HEAD_BYTES
+
     def read(self) -> bytes:
-        return self.head if len(self.head) < HEAD_BYTES else self.head + self.stream.read()
+        return self.head if self.is_small else self.head + self.stream.read()
 
     @contextmanager
     def on_disk(self) -> Iterator[str]:
@@ -137,11 +142,10 @@ def _unpack(name: str, stream: IO[bytes], named: bool, depth: int) -> Iterator[S
     if depth > _MAX_NESTING:
         raise InputError(f"{name}: archives are nested more than {_MAX_NESTING} deep.")
     head = stream.read(HEAD_BYTES)
-    whole = cast(IO[bytes], _Rejoined(head, stream))
     if head.startswith(b"\x1f\x8b"):
-        yield from _unpack(name, igzip.open(whole), named, depth + 1)  # type: ignore[no-untyped-call]
+        yield from _unpack(name, igzip.open(_Rejoined(head, stream)), named, depth + 1)  # type: ignore[no-untyped-call]
     elif head[257:262] == b"ustar":
-        for entry, inner in _tar_members(whole):
+        for entry, inner in _tar_members(cast(IO[bytes], _Rejoined(head, stream))):
             yield from _unpack(f"{name}/{entry}", inner, False, depth + 1)
     elif head.startswith(b"PK\x03\x04") and depth == 0 and b"[Content_Types].xml" not in head:
         for entry, inner in _zip_members(name, stream):

@@ -11,7 +11,7 @@ import numpy as np
 from broker.alerts import native
 from broker.alerts.avro.binary import bytes_between
 from broker.alerts.avro.compiler import compile_schema
-from broker.alerts.avro.container import Block, decompress, plain_header, split_blocks
+from broker.alerts.avro.container import Block, decompress, is_one_record, plain_header, split_blocks
 from broker.alerts.avro.faults import MAX_CACHED_SCHEMAS, MAX_MESSAGE_BYTES, Fault, UnreadableError
 from broker.alerts.avro.framing import CONFLUENT_MAGIC, CONTAINER_MAGIC, KNOWN, SYNC_BYTES, frames_of
 from broker.alerts.avro.layout import Layout
@@ -19,6 +19,7 @@ from broker.alerts.avro.memory import address_of
 from broker.alerts.avro.reader import Reader
 from broker.alerts.decoder import FORMATS
 from broker.alerts.schemas import Schemas
+from broker.errors import InputError
 from broker.sources import Source, list_files, open_sources
 
 _CHUNK_BYTES = 64 << 10
@@ -104,10 +105,17 @@ class _Splitter:
         return Reader(_NO_FIELDS, Schemas(None, "").find)
 
     def messages(self, header: _Header, source: Source) -> Iterator[bytes]:
+        if source.is_small and is_one_record(source.head, len(header.encoding), header.sync):
+            yield source.head
+            return
         rest = iter(partial(source.stream.read, _CHUNK_BYTES), b"")
         body = chain(filter(None, [source.head[len(header.encoding) :]]), rest)
         for block in split_blocks(body, header.sync):
             if isinstance(block, bytes):
+                if block.startswith(CONTAINER_MAGIC):  # or all the others would count as one damaged block
+                    raise InputError(
+                        f"{source.name} is several Avro files joined. Give them apart, or in a tar."
+                    )
                 yield header.encoding + block
             elif block.records or block.data:
                 singles = self._singles(header, block) if block.records > 1 else None

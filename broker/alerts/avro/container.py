@@ -55,7 +55,14 @@ def split_blocks(chunks: Iterable[bytes], sync: bytes) -> Iterator[Block | bytes
             del buffer[:stop]
 
 
-def _decode_long(data: bytearray, at: int) -> tuple[int, int]:
+def is_one_record(container: bytes, body: int, sync: bytes) -> bool:
+    """Whether all that follows the header, from the index `body`, is one block of one record."""
+    records, start = _decode_long(container, body)
+    size, start = _decode_long(container, start)
+    return records == 1 and start + size + SYNC_BYTES == len(container) and container.endswith(sync)
+
+
+def _decode_long(data: bytes | bytearray, at: int) -> tuple[int, int]:
     """The value, or -1 if it is cut short or too long, and the index after it."""
     bits = 0
     for index, byte in enumerate(data[at : at + 8]):
