@@ -98,7 +98,10 @@ def classify(
     """
     pipeline = Pipeline(model, limits=FILE_LIMITS)
     listed = light_curves if isinstance(light_curves, list | tuple) else [light_curves]
-    read = stream_light_curves if all(isinstance(item, str | Path) for item in listed) else table_light_curves
+    are_paths = bool(listed) and all(isinstance(item, str | Path) for item in listed)
+    if are_paths and (inputs := sort_inputs(listed)).format:
+        raise InputError(f"{inputs.paths[0]} holds alerts. Use `broker.Pipeline` or `snbroker classify`.")
+    read = stream_light_curves if are_paths else table_light_curves
     batches = read(light_curves, pipeline.model.survey, metadata, zero_point=zero_point, facts=False)
     return like(light_curves, pl.concat(classify_curves(pipeline, batches, every_epoch, explain)))
 

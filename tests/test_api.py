@@ -14,6 +14,7 @@ from broker import InputError, Pipeline, api, classify
 from broker.alerts.native import encode_native
 from broker.files import table_light_curves
 from broker.surveys import DES
+from tests.alerts.made import ztf_packet
 from tests.files.samples import observations
 
 TABLE = observations(n_points=30).with_columns(redshift=0.4)
@@ -38,10 +39,11 @@ def test_documented_examples():
         TABLE.to_pandas().convert_dtypes().astype({"band": "category"}),
         TABLE.to_pandas(use_pyarrow_extension_array=True),
         TABLE.to_pandas().astype(object),
+        TABLE.to_pandas().assign(a=[[1]] * 90, b=[{}] * 90, c=np.zeros(90, "M8[s]"), d=np.zeros(90, "m8[s]")),
         TABLE.to_arrow(),
         Table(TABLE.to_dict(as_series=False), dtype=["S20", ">f8", "U1", ">f8", ">f8", "f8"]),
     ],
-    ids=["pandas", "index", "nullable", "pandas on Arrow", "objects", "Arrow", "astropy"],
+    ids=["pandas", "index", "nullable", "pandas on Arrow", "objects", "odd columns", "Arrow", "astropy"],
 )
 def test_each_library_gets_the_same_answer_in_its_own_table(table, expected):
     result = classify(table, model="spcc")
@@ -53,7 +55,14 @@ def test_each_library_gets_the_same_answer_in_its_own_table(table, expected):
 def test_lazy_frames_dicts_and_paths(tmp_path, expected):
     TABLE.write_csv(path := tmp_path / "curves.csv")
     assert_frame_equal(classify(TABLE.lazy(), "spcc").collect(), expected)
-    for given in (TABLE.to_dict(as_series=False), TABLE.to_dict(), path, str(path), [path]):
+    for given in (
+        TABLE.to_dict(as_series=False),
+        TABLE.to_dict(),
+        dict(TABLE.to_pandas()),
+        path,
+        str(path),
+        [path],
+    ):
         assert_frame_equal(classify(given, "spcc"), expected)
 
 
@@ -65,6 +74,30 @@ def test_astropy_masks_and_times():
     assert result["n_points"].tolist() == [0, 30, 30]
     assert result["p_Ia"].mask.tolist() == result["class"].mask.tolist() == [True, False, False]
     assert result["last_mjd"][2] == pytest.approx(TABLE["mjd"][-1], abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("t.parquet", {}), ("t.ecsv", {"serialize_method": "data_mask"})]
+)
+def test_a_mask_that_astropy_saved_beside_its_column(tmp_path, name, options):
+    table = Table(TABLE.to_dict(as_series=False), masked=True)
+    table["flux"].mask[:10] = True
+    table.write(tmp_path / name, **options)
+    assert classify(tmp_path / name, "spcc")["n_points"].to_list() == [20, 30, 30]
+
+
+def test_nullable_floats_that_lost_digits_are_refused():
+    table = TABLE.to_pandas()
+    with pytest.raises(InputError, match="may have lost digits"):
+        classify(table.assign(object_id=pd.array([2.0**53 + 2] * 90, "Float64")), "spcc")
+    with pytest.raises(InputError, match="a JD in 32 bits"):
+        classify(table.assign(mjd=(table["mjd"] + 2400000.5).astype("Float32")), "spcc")
+
+
+def test_files_of_alerts_are_sent_to_the_pipeline(tmp_path):
+    (tmp_path / "alert.avro").write_bytes(ztf_packet())
+    with pytest.raises(InputError, match=r"holds alerts. Use `broker\.Pipeline`"):
+        classify(tmp_path, "ztf")
 
 
 def test_64_bit_ids_survive_a_gap_in_a_pandas_column():
@@ -123,7 +156,9 @@ def test_an_empty_table_gives_an_empty_result(expected):
     assert classify(TABLE.clear().to_pandas(), "spcc", explain=True).empty
 
 
-@pytest.mark.parametrize("wrong", [None, 3, [1, 2], {"mjd": [1], "flux": [1, 2]}, pd.Series([1.0])])
+@pytest.mark.parametrize(
+    "wrong", [None, 3, [], [1, 2], {"mjd": [[1], [1, 2]]}, {"mjd": [1], "flux": [1, 2]}, pd.Series([1.0])]
+)
 def test_what_is_not_a_table_is_refused(wrong):
     with pytest.raises(InputError, match="light_curves"):
         classify(wrong, "spcc")

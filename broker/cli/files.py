@@ -30,6 +30,7 @@ class Reading(NamedTuple):
     inputs: tuple[Path, ...]
     metadata: Path | None
     zero_point: float | None
+    ids_from_names: bool
     no_cuts: bool
     schemas: str | None
 
@@ -39,9 +40,10 @@ class Reading(NamedTuple):
 
         check_not_an_input(output, [*self.inputs, *filter(None, [self.metadata])])
         inputs = sort_inputs(self.inputs)
-        if inputs.format and (self.metadata or self.zero_point is not None):
+        if inputs.format and (self.metadata or self.zero_point is not None or self.ids_from_names):
             raise InputError(
-                "--metadata and --zero-point are for light-curve files, and these are alert packets."
+                "--metadata, --zero-point and --ids-from-names are for light-curve files, "
+                "and these are alert packets."
             )
         return inputs
 
@@ -60,6 +62,7 @@ class Reading(NamedTuple):
                 self.metadata,
                 zero_point=self.zero_point,
                 facts=False,
+                ids_from_names=self.ids_from_names,
                 progress=progress,
             )
 
@@ -70,6 +73,7 @@ def _reading_options(command: Callable[..., None]) -> Callable[..., None]:
             "--schemas", metavar="DIR|URL", help="Writer schemas, for Confluent-framed Rubin alerts."
         ),
         click.option("--no-cuts", is_flag=True, help="Keep the alerts that fail the survey's cuts."),
+        click.option("--ids-from-names", is_flag=True, help="Each table is one object, named as its file."),
         click.option(
             "--zero-point",
             type=float,
@@ -205,6 +209,8 @@ def _find_object(batches: Iterable[LightCurves], object_id: str | None) -> Light
         if object_id is not None and (index := ids.index_of(object_id)) is not None:
             return batch.span(index, index + 1)
         count, examples = count + batch.size, examples or ids.head(5).to_list()
+    if not count:
+        raise InputError("The input has no object to draw.")
     if object_id is None and count == 1:
         return batch
     cause = "Choose one with --object" if object_id is None else f"None is {object_id!r}"

@@ -20,7 +20,11 @@ _UNIT_IN_TEXT = re.compile(
     r"\b(?:zp|zero.?point)[ :=]+(?:of |is )?(\d\d(?:\.\d+)?)|\b[nuµμm]?jy\b|\w*jansky", re.I
 )
 _FLUX_SENTINELS = (-99.0, -999.0, -9999.0, -99999.0)
-_SIGNS = {"t": 1, "true": 1, "1": 1, "f": -1, "false": -1, "0": -1, "-1": -1}
+_SIGNS = dict.fromkeys(("t", "true", "1", "positive", "limit"), 1)
+_SIGNS |= dict.fromkeys(("f", "false", "0", "-1", "negative"), -1)
+_YES = r"t|true|y|yes|1(\.0)?|[<>]|limit"
+# Fink's tag, or ZTF's list of status codes, of which the same pass as in a packet.
+_FAILED, _SOUND = r"badquality|\d[\d,. ]*", r"(0|57)(\.0)?"
 # A magnitude, zero point or error outside (0, _FAINTEST) is a sentinel, such as -9, 0 or 99.
 _FAINTEST = 50.0
 _FAINTEST_ERROR = 9.0
@@ -42,18 +46,22 @@ def read_brightness(sheet: Sheet, zero_point: float | None) -> Brightness:
     flux, flux_err = np.full((2, sheet.frame.height), np.nan)
     if "flux_err" in sheet.roles:
         flux, flux_err = _from_fluxes(sheet, zero_point)
+    # Flagged as a limit, a faint flux is still a measurement. A bright one is the limit itself.
+    measured = np.abs(flux) < DETECTION_SNR * flux_err
     if "mag_err" in sheet.roles and (missing := np.isnan(flux)).any():
         flux, flux_err = np.where(missing, _from_magnitudes(sheet), (flux, flux_err))
-    is_limit = np.zeros(len(flux), bool)
+    limit = _njy(_magnitudes(sheet, "limit")) if "limit" in sheet.roles else np.full(len(flux), np.nan)
+    if (flagged := sheet.matches("is_limit", _YES)).any() and "mag" in sheet.roles:
+        limit = np.where(flagged & np.isnan(limit), _njy(_magnitudes(sheet, "mag")), limit)
+    is_limit = flagged & ~measured
     if "limit" in sheet.roles:
-        limit = _njy(_magnitudes(sheet, "limit"))
         # A magnitude that lacks only its error is no upper limit.
-        seen = ~np.isnan(
-            _magnitudes(sheet, "mag") if "mag" in sheet.roles else sheet.numbers("flux").to_numpy()
-        )
-        is_limit = np.isnan(flux) & ~np.isnan(limit) & ~seen
+        value = _magnitudes(sheet, "mag") if "mag" in sheet.roles else sheet.numbers("flux").to_numpy()
+        is_limit |= np.isnan(flux) & np.isnan(value)
+    if is_limit.any():
         flux, flux_err = np.where(is_limit, 0, flux), np.where(is_limit, limit / DETECTION_SNR, flux_err)
-    return Brightness(flux, flux_err, is_limit)
+    failed = sheet.matches("quality", _FAILED) & ~sheet.matches("quality", _SOUND)
+    return Brightness(np.where(failed, np.nan, flux), flux_err, is_limit)
 
 
 def _njy(magnitude: Array | float) -> Array:
@@ -69,6 +77,8 @@ def _from_magnitudes(sheet: Sheet) -> tuple[Array, Array]:
     for role in ("mag", "mag_err"):
         if plain(sheet.unit(role)) not in _AB_MAGNITUDES:
             raise sheet.error(f"{sheet.column(role).name!r} is in {sheet.unit(role)!r}, not in AB magnitudes")
+    for role in ("unit", "any_system"):
+        sheet.refuse(pl.Series(sheet.matches(role, ".*vega.*")), role, "is not AB. Convert to AB")
     flux, error = _njy(_magnitudes(sheet, "mag")), sheet.numbers("mag_err").to_numpy()
     flux = np.where((error > 0) & (error < _FAINTEST_ERROR), flux, np.nan)
     flux_err = flux * error * (0.4 * math.log(10))

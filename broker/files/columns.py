@@ -9,15 +9,18 @@ from broker.surveys import Survey
 
 # For each role its names, the preferred one first, in lower case and without punctuation.
 ALIASES = {
-    "object_id": "objectid oid snid diaobjectid ztfid objid cid object objectname name id",
+    "object_id": "objectid oid snid diaobjectid ztfid objid cid object objectname snname name id",
     "mjd": "mjd midpointmjdtai midpointtai mjdobs obsmjd jd jdobs obsjd hmjd hjd bjd time t",
     "band": "band passband flt filter filtername bandpass bandname filt filtercode fid filterid",
     "flux": "flux fluxcal psfflux psflux forcediffimflux",
-    "mag": "mag magpsf magnitude psfmag abmag magab",
+    "mag": "mag magpsf magnitude psfmag abmag magab unforcedmag",
     "zp": "zp zpdiff magzpsci zeropoint zeropt zpt magzp",
-    "system": "zpsys magsys",
+    "system": "zpsys magsys magsystem",
+    "any_system": "system photsys",  # of magnitudes, or of something else
     "unit": "fluxunit fluxunits unit units",
-    "sign": "isdiffpos",
+    "sign": "isdiffpos unforcedmagstatus",
+    "is_limit": "unforcedmagstatus islimit isupperlimit upperlimit upperlim uplim ul nondetection limit",
+    "quality": "procstatus dtag",
     "limit": "diffmaglim limitingmag maglim limmag",
     # Neither a spectroscopic nor a simulated redshift belongs here.
     "redshift": "hostgalphotoz hostgalzphot hostgalaxyphotoz redshift photoz zphot",
@@ -34,7 +37,8 @@ _ERROR_ALIASES = {
 }
 # Other units stand in brackets, as in `flux [mJy]`. No survey measures megajanskys.
 _NAME_AND_UNIT = re.compile(
-    r"(.+?)\s*[(\[]\s*(.*?)\s*[)\]]|(.+?)[_ /]?((?:[nuµμm]|nano|micro|milli)?jy)", re.I
+    r"(.+?)\s*[(\[]\s*(.*?)\s*[)\]]|(.+?)[_ /]?((?:[nuµμm]|nano|micro|milli)?jy)([_ ]?(?:err|error|unc))?",
+    re.I,
 )
 
 NUMBERED_BANDS = {
@@ -58,10 +62,11 @@ def plain(name: str) -> str:
 def _parse(name: str) -> Column:
     # Fink marks the fields of a ZTF or Rubin packet with `i:` or `r:`.
     bare = re.sub(r"^[ir]:", "", name.strip())
+    bare = re.sub(r"(?i)^forced(?=_ujy)", "flux", bare)  # Lasair's
     match = _NAME_AND_UNIT.fullmatch(bare)
     if not match:
         return Column(name, plain(bare), "")
-    return Column(name, plain(match[1] or match[3]), match[2] or match[4] or "")
+    return Column(name, plain(match[1] or match[3] + (match[5] or "")), match[2] or match[4] or "")
 
 
 def candidates(names: Iterable[str]) -> dict[str, list[Column]]:

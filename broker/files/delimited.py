@@ -19,6 +19,7 @@ BLOCK_BYTES = 8 << 20
 _FIRST_COMMENTS_BYTES = 1000
 _END_MARK = "\x1e"
 _LINES_IN_A_CELL = 100
+_NO_LETTER = "[^A-Za-z0-9]"
 
 
 def read_delimited(source: Source, header: Header) -> Iterator[Sheet]:
@@ -79,13 +80,17 @@ class _Block:
             if ((widths != width) & (widths != 1)).any():
                 raise self._misshapen()
             return self._without_decoration(self._read(text, "\t", width))
-        # One more column takes the empty cell after a trailing separator.
-        frame = self._read(self.text, self.header.separator, width + 1)
-        if (frame[:, width].drop_nulls().str.strip_chars() != "").any():
+        frame = self._read(self.text, self.header.separator, width + self._spare)
+        if any((cells.drop_nulls().str.strip_chars() != "").any() for cells in frame[:, width:]):
             raise self._misshapen()
         if frame[:, width - 1].has_nulls() and self._has_short_rows():
             raise self._misshapen()
         return self._without_decoration(frame[:, :width])
+
+    @property
+    def _spare(self) -> int:
+        """How many empty cells may follow the last column. One comes of a trailing separator."""
+        return 0 if self.header.separator == BLANKS else self.header.spare + 1
 
     @cached_property
     def _has_quoted_cells(self) -> bool:
@@ -111,17 +116,17 @@ class _Block:
         """A row that lacks a cell has the rest in the wrong columns. polars pads it, so mark its end."""
         separator, width = self.header.separator, len(self.header.names)
         marked = (self.text.replace(b"\r", b"") + b"\n").replace(b"\n", f"{separator}{_END_MARK}\n".encode())
-        frame = self._read(marked, separator, width + 2)[:, :width]
+        frame = self._read(marked, separator, width + self._spare + 1)[:, :width]
         ends_early = pl.any_horizontal(False, *(cells == _END_MARK for cells in frame[:, 2:]))
         has_number = pl.any_horizontal(pl.all().str.contains(r"^\s*-?[\d.]"))
         return bool(frame.filter(ends_early).select(has_number.any()).item())
 
     def _without_decoration(self, frame: pl.DataFrame) -> pl.DataFrame:
-        # Files joined with `cat` repeat the header.
-        decoration = frame[:, -1].eq_missing(self.header.names[-1])
+        decoration = self._repeated_headers(frame)
         first = frame[:, 0]
-        if (first.str.starts_with("---") | first.str.starts_with("===")).any():
-            decoration |= first.str.contains(r"^[-=+ ]+$").fill_null(False)
+        named = first if self.header.names[0] else frame[:, 1]  # a Markdown row begins with a bar
+        if (named.str.contains("---", literal=True) | named.str.starts_with("===")).any():
+            decoration |= named.str.contains(r"^[-=+: ]+$").fill_null(False)
         if frame.width > 3 and frame[:, -1].has_nulls():
             alone = frame[:, 2:].select(pl.all_horizontal(pl.all().is_null())).to_series()
             alone &= ~first.str.contains(r"^\s*\w[\w.+-]*\s*$")
@@ -130,6 +135,17 @@ class _Block:
                 raise InputError(f"{self.locate(row)}: {cause}.")
             decoration |= alone.fill_null(False)
         return frame.select(pl.when(~decoration).then(pl.all())) if decoration.any() else frame
+
+    def _repeated_headers(self, frame: pl.DataFrame) -> pl.Series:
+        """Files joined with `cat` repeat the header. Under another one, cells would mean something else."""
+        repeated = frame[:, -1].eq_missing(self.header.names[-1])
+        if repeated.any():
+            for cells, name in zip(frame.filter(repeated), self.header.names, strict=True):
+                differs = cells.fill_null("").str.replace_all(_NO_LETTER, "") != re.sub(_NO_LETTER, "", name)
+                if differs.any():
+                    place = self.locate(repeated.arg_true().filter(differs)[0])
+                    raise InputError(f"{place}: a second header, without {name!r}. Give each table a file.")
+        return repeated
 
     def locate(self, row: int) -> str:
         """Slow, like `_rows`."""
@@ -145,8 +161,7 @@ class _Block:
                 return InputError(
                     f"{self.name}, line {line}: a quotation mark is not closed, or is inside a cell."
                 )
-            spare = 0 if self.header.separator == BLANKS else 1
-            too_many = len(cells) > width + spare or any(cell.strip() for cell in cells[width:])
+            too_many = len(cells) > width + self._spare or any(cell.strip() for cell in cells[width:])
             too_few = 1 < len(cells) < width and any(re.match(r"\s*-?[\d.]", cell) for cell in cells)
             if too_many or too_few:
                 return InputError(

@@ -68,7 +68,7 @@ class _Formats:
             yield from self._text.add(source.name, source.read())
         elif b"\nOBS:" in head:
             raise InputError(f"{source.name}: SNANA text needs an SNID line and a VARLIST line.")
-        elif b"\0" not in head[:1024] and (header := find_header(source)) and (expected or header.has_rows):
+        elif _is_text(head) and (header := find_header(source)) and (expected or header.has_rows):
             yield from read_delimited(source, header)
         elif source.named or (head and source.name.lower().endswith(_TABLE_SUFFIXES) and b"\0" in head):
             raise InputError(f"{source.name} {_what_is_wrong(head)}.")
@@ -78,6 +78,11 @@ class _Formats:
     def finish(self) -> Iterator[Snana]:
         yield from self._text.flush()
         self._fits.finish()
+
+
+def _is_text(head: bytes) -> bool:
+    # An Avro container begins with many lines of schema.
+    return b"\0" not in head[:1024] and not head.startswith(b"Obj\x01")
 
 
 def _what_is_wrong(head: bytes) -> str:

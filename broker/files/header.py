@@ -30,6 +30,7 @@ class Header(NamedTuple):
     size: int  # of those lines
     units: dict[str, str]
     has_rows: bool = False  # numbers follow
+    spare: int = 0  # nameless columns after the last, as a spreadsheet leaves them
 
 
 class _Line(NamedTuple):
@@ -51,6 +52,8 @@ def find_header(source: Source) -> Header | None:
             cells = split(line.text, best.separator)
             if _is_row(cells, best):
                 return _with_described_units(source, best._replace(has_rows=True))
+            if _is_row_of_blanks(line.text, best):
+                return best._replace(separator=BLANKS, has_rows=True)
             if line.number == best.lines + 1 and _are_units(cells, best):
                 units = {name: unit.strip("()[]- ") for name, unit in zip(best.names, cells, strict=False)}
                 best = best._replace(lines=line.number, size=line.end, units=units)
@@ -62,9 +65,9 @@ def find_header(source: Source) -> Header | None:
             known = len(candidates(names))
             score = (known > 1 and not commented, known)
             if known and score >= best_score:
-                while not names[-1]:
-                    names.pop()
-                best, best_score = Header(names, separator, line.number, line.end, {}), score
+                width = max(index for index, name in enumerate(names, 1) if name)
+                best = Header(names[:width], separator, line.number, line.end, {}, spare=len(names) - width)
+                best_score = score
     return best and _with_described_units(source, best)
 
 
@@ -77,9 +80,15 @@ def _is_false_separator(separator: str, line: str) -> bool:
 
 def _lines(head: bytes) -> Iterator[_Line]:
     for number, match in enumerate(islice(_LINE.finditer(head), _WITHIN_LINES), 1):
-        yield _Line(
-            number, match.end(), match[0][:_LONGEST_LINE].decode("utf-8-sig", "replace").rstrip("\r\n")
-        )
+        yield _Line(number, match.end(), _decoded(match[0][:_LONGEST_LINE]).rstrip("\r\n"))
+
+
+def _decoded(line: bytes) -> str:
+    """Excel's plain CSV is not UTF-8, and without its µ a column in µJy would be one in Jy."""
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return line.decode("latin-1")
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -91,6 +100,12 @@ def split(line: str, separator: str) -> list[str]:
 def _is_row(cells: list[str], header: Header) -> bool:
     has_number = any(_NUMBER.fullmatch(cell) for cell in cells)
     return len(cells) >= len(header.names) and has_number and _is_complete(header)
+
+
+def _is_row_of_blanks(line: str, header: Header) -> bool:
+    """ZTF's forced-photometry service puts commas in its header alone."""
+    cells = line.split()
+    return header.separator == "," and len(cells) == len(header.names) and _is_row(cells, header)
 
 
 def _is_complete(header: Header) -> bool:
@@ -124,8 +139,9 @@ def described_units(description: str, origin: str) -> dict[str, str]:
 
 def has_decimal_commas(rows: bytes, separator: str) -> bool:
     """Whether some cell has a comma that must be decimal, and none has a decimal point."""
-    edge = '"' if separator == "," else rf'["\s{separator}]'
+    edge = rf'["\s{separator}]'
+    comma_edge = '"' if separator == "," else edge
     if separator == "," and b'"' not in rows:
         return False
-    comma, point = (f"{edge}{number}{edge}".encode() for number in (_COMMA_NUMBER, r"-?\d+\.\d+"))
+    comma, point = f"{comma_edge}{_COMMA_NUMBER}{comma_edge}".encode(), rf"{edge}-?\d+\.\d+{edge}".encode()
     return b"," in rows and bool(re.search(comma, b" " + rows)) and not re.search(point, rows)

@@ -18,6 +18,7 @@ _METADATA_NAME = re.compile("meta|label|host|redshift", re.I)
 _JD_OF_MJD_ZERO = 2400000.5
 _TAI_AHEAD_DAYS = 37 / 86400  # since 2017
 _TIME_SENTINELS = (0.0, -1.0, -9.0, -99.0, -777.0, -999.0, -9999.0, -99999.0)
+_DEGREES_PER = {"rad": 180 / np.pi, "hourangle": 15, "h": 15, "hr": 15, "hour": 15, "hours": 15}
 # A value outside is a sentinel for "unknown".
 _CONTEXT_RANGES = {
     "ra": (0, 360),
@@ -54,6 +55,8 @@ def _require(sheet: Sheet, *roles: str) -> None:
             others = f" (or {', '.join(ALIASES[role].split()[1:4])}, ...)" if role in ALIASES else ""
             found = ", ".join(map(repr, sheet.frame.columns))[:300]
             needed = "object_id, mjd, band, and either flux, flux_err or mag, magerr"
+            if role == "object_id":
+                needed += ". If each file is one object, --ids-from-names names it after the file"
             raise sheet.error(f"no column {role}{others} among {found}. Light curves need {needed}")
 
 
@@ -128,7 +131,7 @@ def _read_angles(sheet: Sheet, role: str) -> pl.Series:
     """Degrees, from degrees or from a column of hh:mm:ss or dd:mm:ss."""
     cells = sheet.cells(role)
     if cells.dtype != pl.String or not cells.str.contains(":", literal=True).any():
-        return sheet.numbers(role) * (180 / np.pi if sheet.unit(role) == "rad" else 1)
+        return sheet.numbers(role) * _DEGREES_PER.get(sheet.unit(role).lower(), 1)
     words = sheet.words(role)
     parts = words.str.extract_groups(r"^[+-]?(\d+):(\d+):(\d+\.?\d*)$").struct.unnest().cast(pl.Float64)
     whole, minutes, seconds = parts.get_columns()

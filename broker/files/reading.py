@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,7 @@ def stream_light_curves(
     *,
     zero_point: float | None = None,
     facts: bool = True,
+    ids_from_names: bool = False,
     progress: Progress | None = None,
 ) -> Iterator[LightCurves]:
     """Whole objects from files, folders and archives, about 130,000 points at a time.
@@ -56,16 +58,18 @@ def stream_light_curves(
     Everything is read before the first batch comes, so an InputError is raised before any. Points
     wait in a temporary file. `metadata` is a path or a table; without it, a table among the inputs
     serves that has no photometry and a name such as metadata.csv or labels.csv. With `facts=False` the
-    facts are the ids alone, which is quicker.
+    facts are the ids alone, which is quicker. With `ids_from_names` each table is one object, which has
+    the name of its file.
     """
     paths = [paths] if isinstance(paths, str | Path) else list(paths)
     with closing(_Collector(survey, zero_point, facts)) as collector:
         collector.add_metadata(metadata)
+        files_by_id: dict[str, str] = {}
         for part, named in read_files(paths, facts, progress):
             if isinstance(part, Snana):
                 collector.add_snana(part)
             elif holds_photometry(part) or (named and not holds_metadata(part)):
-                collector.add_photometry(part)
+                collector.add_photometry(_named_after_file(part, files_by_id) if ids_from_names else part)
             elif metadata is None and holds_metadata(part):
                 collector.note_once("Using %s as metadata.", part.origin)
                 collector.add_metadata_sheet(part)
@@ -77,6 +81,15 @@ def stream_light_curves(
                 "object_id, mjd, band, and either flux, flux_err or mag, magerr."
             )
         yield from collector.light_curves(progress)
+
+
+def _named_after_file(sheet: Sheet, files_by_id: dict[str, str]) -> Sheet:
+    object_id = Path(sheet.origin.removesuffix(".gz")).stem
+    if (other := files_by_id.setdefault(object_id, sheet.origin)) != sheet.origin:
+        raise sheet.error(f"its name gives the id {object_id!r}, as that of {other} does. Rename one")
+    own = [column.name for column in sheet.roles.get("object_id", [])]
+    ids = pl.repeat(object_id, sheet.frame.height, eager=True)
+    return replace(sheet, frame=sheet.frame.drop(own).with_columns(object_id=ids))
 
 
 def table_light_curves(
@@ -140,6 +153,8 @@ class _Collector:
         self._catalogue.metadata.add(pl.DataFrame([numbers, *self._context(sheet)]))
         if self._facts:
             self._catalogue.metadata_facts.add(sheet.frame.with_columns(numbers))
+        elif "redshift" not in sheet.roles:
+            self.note_once("%s has no column redshift or hostgal_photoz, so it gives none.", sheet.origin)
 
     def add_photometry(self, sheet: Sheet) -> None:
         """Small sheets, as from a folder with a file for each object, are read many at a time."""
@@ -205,7 +220,7 @@ class _Collector:
 
     def _report(self, numbers: pl.Series) -> None:
         if self._dropped:
-            message = "Rows dropped for a missing or sentinel value: %d. The first: %s."
+            message = "Rows dropped for a missing, sentinel or flagged value: %d. The first: %s."
             log.warning(message, self._dropped, self._first_dropped)
         described = self._catalogue.metadata.reduced()[NUMBER]
         if self._has_metadata and (absent := (~numbers.is_in(described.implode())).sum()):

@@ -6,29 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 
+import numpy as np
 import polars as pl
 
 from broker.batch import MAX_ID_BYTES
 from broker.errors import InputError
 from broker.files.columns import Column, candidates
+from broker.photometry import Array
 
-_MISSING = [
-    "",
-    "-",
-    "--",
-    "---",
-    ".",
-    "?",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "null",
-    "none",
-    "\\n",
-    "masked",
-]
+_MISSING = ["", *r"- -- --- . ? na n/a #n/a <na> nan null none \n masked".split()]  # noqa: SIM905
 _PLAIN_ID = rf"^[A-Za-z0-9_-]{{1,{MAX_ID_BYTES}}}$"
 _NO_ID = r"(?i)^(nan|null|none|n/a|<na>)$"
 _ROUNDED_ID = r"^(\d([.,]\d+)?[eE]\+\d+|\d{17,}[.,]0+)$"
@@ -62,6 +48,10 @@ class Sheet:
         cells = self.frame[self.column(role).name]
         if cells.dtype.is_nested() or cells.dtype.is_temporal() or cells.dtype == pl.Object:
             raise self.error(f"the column {cells.name!r} holds {cells.dtype}, not a number or a word a row")
+        # astropy saves a masked column as its values, the hidden ones too, and a second column.
+        if (mask := self.frame.get_column(f"{cells.name}.mask", default=None)) is not None:
+            hidden = mask.cast(pl.String).str.to_lowercase() == "true"
+            return pl.select(pl.when(~hidden).then(cells)).to_series()
         return cells
 
     def unit(self, role: str) -> str:
@@ -84,6 +74,12 @@ class Sheet:
         if words.str.starts_with('"').any():  # a blank before the quote hid it from the parser
             words = words.str.replace('^"(.*)"$', "$1")
         return words.set(words == "", None) if (words == "").any() else words
+
+    def matches(self, role: str, pattern: str) -> Array:
+        """Whether each cell is wholly this pattern, in any letter case. False without such a column."""
+        if role not in self.roles:
+            return np.zeros(self.frame.height, bool)
+        return self.words(role).str.contains(f"(?i)^(?:{pattern})$").fill_null(False).to_numpy()
 
     def meanings(self, role: str, meaning: Callable[[str], int | str]) -> pl.Series:
         """A column of a few distinct words as small integers. `meaning` gives one, or what is wrong."""

@@ -67,7 +67,10 @@ def as_frame(table: Any, origin: str) -> tuple[pl.DataFrame, dict[str, str]]:
         raise InputError(
             f"{origin} must be a pandas, polars, Arrow or astropy table, not {type(table).__name__}."
         )
-    columns = [_from_array(str(name), column) for name, column in table.items()]
+    columns = [
+        (_from_pandas if library_of(column) == "pandas" else _from_array)(str(name), column)
+        for name, column in table.items()
+    ]
     if len({len(column) for column in columns}) > 1:
         raise InputError(f"{origin}: the columns differ in length.")
     units = {name: str(column.unit) for name, column in table.items() if getattr(column, "unit", None)}
@@ -77,8 +80,13 @@ def as_frame(table: Any, origin: str) -> tuple[pl.DataFrame, dict[str, str]]:
 def _from_pandas(name: str, column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return _from_array(name, column.to_numpy())
-    # Through its distinct values, since any kind of column allows that, with or without pyarrow.
-    codes, distinct = column.factorize()
+    if column.dtype.kind == "f":  # as floats, since their width tells whether ids and times lost digits
+        return _from_array(name, column.to_numpy(f"f{column.dtype.itemsize}", na_value=np.nan))
+    try:
+        # Through its distinct values, which works with or without pyarrow.
+        codes, distinct = column.factorize()
+    except (TypeError, NotImplementedError):
+        return _nested(name, len(column))
     words = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in distinct]
     return pl.Series(name, [*words, None], pl.String).gather(codes)
 
@@ -86,20 +94,29 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 def _from_array(name: str, column: Any) -> pl.Series:
     if hasattr(column, "jd1"):  # an astropy Time
         column = column.utc.jd if "jd" in name.lower() and "mjd" not in name.lower() else column.utc.mjd
-    values = np.asarray(getattr(column, "unmasked", column))
+    try:
+        values = np.asarray(getattr(column, "unmasked", column))
+    except ValueError:  # lists of several lengths
+        return _nested(name, len(column))
     if values.ndim != 1:
-        return pl.Series(name, [[]] * len(np.atleast_1d(values)), pl.List(pl.Null))
+        return _nested(name, len(np.atleast_1d(values)))
+    if values.dtype.kind in "mM":
+        values = values.astype(f"{values.dtype.kind}8[us]")  # polars lacks some resolutions
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
     if values.dtype.kind == "O":
         series = pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
-    elif values.dtype.kind in "SU":
-        series = pl.Series(name, np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
-        if values.dtype.kind == "S":
-            words = {raw: raw.decode(errors="replace") for raw in series.unique()}
-            series = series.replace_strict(words, return_dtype=pl.String) if words else series.cast(pl.String)
     else:
-        series = pl.Series(name, np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
+        series = pl.Series(name, values)
+    if values.dtype.kind == "S":
+        words = {raw: raw.decode(errors="replace") for raw in series.unique()}
+        series = series.replace_strict(words, return_dtype=pl.String) if words else series.cast(pl.String)
     mask = np.broadcast_to(getattr(column, "mask", False), values.shape)
     return series.clone().scatter(np.flatnonzero(mask), None) if mask.any() else series
+
+
+def _nested(name: str, length: int) -> pl.Series:
+    """Stands for a column of lists or dicts, which is an error only if it is needed."""
+    return pl.Series(name, [[]] * length, pl.List(pl.Null))
 
 
 def like(example: object, frame: pl.DataFrame) -> Any:

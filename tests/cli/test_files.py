@@ -13,6 +13,7 @@ from broker.alerts.packets import read_packets
 from broker.cli import main
 from broker.files import table_light_curves
 from broker.surveys import DES
+from tests.alerts.made import ztf_packet
 from tests.files.samples import observations
 
 TABLE = observations(n_points=20)
@@ -148,3 +149,31 @@ def test_real_packets_get_the_answers_of_the_stream(data, cuts):
     assert rows.filter(status="classified").select("alert_id", "p_Ia").rows() == [
         (record["alert_id"], record["probabilities"]["Ia"]) for record in records
     ]
+
+
+def test_files_without_ids_are_named_after_themselves(tmp_path):
+    (tmp_path / "each/again").mkdir(parents=True)
+    for (object_id,), rows in TABLE.partition_by("object_id", as_dict=True, include_key=False).items():
+        rows.write_csv(f"each/{object_id}.csv")
+    command = "classify each --model spcc --output out.parquet"
+    assert "--ids-from-names" in run(command, 2).stderr
+    run(f"{command} --ids-from-names")
+    assert_frame_equal(pl.read_parquet("out.parquet"), classify(TABLE, "spcc"))
+    TABLE.write_csv("each/again/12.csv")
+    assert "gives the id '12'" in run(f"{command} --ids-from-names", 2).stderr
+
+
+def test_metadata_without_a_redshift_is_pointed_out(tmp_path, caplog):
+    (tmp_path / "hosts.csv").write_text("object_id,z_helio\n12,0.1\n")
+    run("classify curves.csv --metadata hosts.csv --model spcc --output out.csv")
+    assert "hosts.csv has no column redshift" in caplog.text
+
+
+def test_joined_containers_are_not_taken_for_one_damaged_alert(tmp_path):
+    (tmp_path / "all.avro").write_bytes(ztf_packet() * 3)
+    assert "several Avro files joined" in run("classify all.avro --model ztf --output out.csv", 2).stderr
+
+
+def test_an_input_without_objects_cannot_be_drawn():
+    TABLE.clear().write_csv("none.csv")
+    assert "no object to draw" in run("plot none.csv --model spcc --output out.png", 2).stderr

@@ -49,6 +49,13 @@ SAME = {
     "blanks": CLEAN.replace(",", " , "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in rows": lines(HEADER, *(row + "," for row in ROWS)),
+    "empty columns": european(";").replace("\n", ";;;\r\n") + ";;;;;;;\r\n",
+    "empty columns and cells": lines(HEADER + ",note,,", *(row + ",,," for row in ROWS)),
+    "Markdown": lines(*(f"| {row.replace(',', ' | ')} |" for row in (HEADER, ":---," * 4 + "---", *ROWS))),
+    "commas in the header alone": lines(HEADER.replace(",", ", "), "#", *ROWS)
+    .replace(",", " ")
+    .replace("  ", ", "),
+    "joined files with marks": ("\ufeff" + CLEAN) * 2,
     "index column": lines("," + HEADER, *(f"{index},{row}" for index, row in enumerate(ROWS))),
     "decimal commas": european(";"),
     "quoted decimal commas": lines(
@@ -56,6 +63,7 @@ SAME = {
     ),
     "upper case": CLEAN.upper(),
     "notes": TABLE.with_columns(note=pl.lit('a, "b"\nc'), empty=None).write_csv(),
+    "a list in a cell": TABLE.with_columns(chips=pl.lit("12,13")).write_csv(),
     "arcseconds": lines(HEADER + ",note", *(row + ',1.5" seeing' for row in ROWS)),
     "indented comment": lines(HEADER, "  # a, b, c, d, e, f, g", *ROWS),
     "rules": lines(HEADER, "----,----,----,----,----", *ROWS, "=====", "Made on Monday, by me"),
@@ -92,6 +100,7 @@ WRONG_ROWS = {
     "1,60000,5,g,1,2,1,1": "8 cells, but the header has 5",
     "1,60000.5,g,1": "4 cells, but the header has 5",
     "1;60000.5;g;1;1": "its cells are not separated by ','",
+    "object_id,mjd,band,flux_mJy,flux_err": "a second header, without 'flux'",
     '1,60000.5,"g,1,1': "a quotation mark is not closed",
 }
 
@@ -138,6 +147,11 @@ def test_a_comma_that_may_set_off_thousands_is_refused(tmp_path):
 def test_an_unusable_file_says_why(tmp_path, content, cause):
     with pytest.raises(InputError, match=f"curves.csv.*{cause}"):
         read_text(tmp_path, content)
+
+
+def test_a_cell_in_a_nameless_column_is_refused(tmp_path):
+    with pytest.raises(InputError, match="line 3: 7 cells"):
+        read_text(tmp_path, lines(HEADER + ",,", ROWS[0] + ",,", "1,60000,5,g,1,1,"))
 
 
 def test_a_header_alone_gives_no_objects(tmp_path):

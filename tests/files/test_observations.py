@@ -42,6 +42,7 @@ SAME = {
     "Rubin names": named(IN_NJY, "diaObjectId,mjd,band,psfFlux,psfFluxErr"),
     "unit in brackets": named(IN_UJY, "id,mjd,band,flux (µJy),flux_err [uJy]"),
     "unit as suffix": named(IN_NJY, "id,mjd,band,flux_nJy,flux_err_nJy"),
+    "unit inside the error's name": named(IN_UJY, "id,mjd,band,flux_uJy,flux_uJy_err"),
     "unit column": IN_UJY.with_columns(flux_unit=pl.lit("microJy")),
     "band spellings": TABLE.with_columns(band="DES_" + pl.col("band").str.to_uppercase()),
     "categories": TABLE.cast({"band": pl.Categorical, "object_id": pl.Categorical}),
@@ -175,3 +176,57 @@ def test_only_a_photometric_or_plain_redshift_is_used():
 def test_sexagesimal_positions():
     context = read(TABLE.with_columns(RA=pl.lit("12:30:00"), Dec=pl.lit("-00:30:36.0"))).curves.context
     assert (context["ra"][0], context["dec"][0]) == pytest.approx((187.5, -0.51))
+
+
+@pytest.mark.parametrize("names", ["flux_µJy,flux_err_µJy", "flux (µJy),flux_err (µJy)"])
+def test_a_micro_sign_survives_excels_plain_csv(tmp_path, names):
+    assert_holds(
+        read_text(tmp_path, named(IN_UJY, f"id,mjd,band,{names}").write_csv().encode("cp1252")), TABLE
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "kind", "flux", "flux_err"),
+    [
+        ("mag,magerr,upper_limit", "23.9,0.1,True", LIMIT, 0, 200),
+        ("mag,magerr,limit", "23.9,,1", LIMIT, 0, 200),
+        ("mag,magerr,is_limit,diffmaglim", "20,0.1,yes,23.9", LIMIT, 0, 200),
+        ("mag,magerr,limit", "23.9,0.1,19.5", DETECTION, 1000, 92.1),
+        ("mag,magerr,is_limit", "23.9,0.1,False", DETECTION, 1000, 92.1),
+        ("psfFlux,psfFluxErr,non_detection", "30,10,t", FORCED, 30, 10),
+        ("unforced_mag,unforced_mag_error,unforced_mag_status", "23.9,,limit", LIMIT, 0, 200),
+        ("unforced_mag,unforced_mag_error,unforced_mag_status", "23.9,0.1,negative", DETECTION, -1000, 92.1),
+        ("forced_ujy,forced_ujy_error", "3,1", FORCED, 3000, 1000),
+        ("psfFlux,psfFluxErr,procstatus", "30,10,57", FORCED, 30, 10),
+        ("psfFlux,psfFluxErr,procstatus", "30,10,", FORCED, 30, 10),
+    ],
+)
+def test_flags_say_what_a_row_is(tmp_path, columns, cells, kind, flux, flux_err):
+    (point,) = read_text(tmp_path, f"id,mjd,band,{columns}\na,60000,g,{cells}\n").curves.points
+    assert (point["kind"], point["flux"], point["flux_err"]) == pytest.approx(
+        (kind, flux, flux_err), rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [
+        ("flux,flux_err,is_limit", "100,1,1"),
+        ("flux,flux_err,procstatus", "100,1,255"),
+        ("flux,flux_err,diffmaglim,procstatus", 'null,null,20,"57,61"'),
+        ("i:magpsf,i:sigmapsf,d:tag", "18,0.1,badquality"),
+    ],
+)
+def test_a_flagged_row_is_dropped_and_counted(tmp_path, caplog, columns, cells):
+    assert not len(read_text(tmp_path, f"id,mjd,band,{columns}\na,60000.5,g,{cells}\n").curves.points)
+    assert "flagged value: 1." in caplog.text
+
+
+@pytest.mark.parametrize("column", ["system", "mag_system", "units"])
+def test_vega_magnitudes_are_refused(tmp_path, column):
+    with pytest.raises(InputError, match=r"line 2: .* is not AB"):
+        read_text(tmp_path, f"id,mjd,band,mag,magerr,{column}\na,60000,g,18,0.1,VegaMag\n")
+
+
+def test_a_right_ascension_in_hours():
+    assert set(read(TABLE.with_columns(pl.lit(2.0).alias("RA [h]"))).curves.context["ra"]) == {30}
