@@ -27,7 +27,10 @@ def expected():
 
 def test_documented_examples():
     page = Path(__file__).parents[1] / "docs/python.md"
-    for result in (doctest.testfile(str(page), False, optionflags=doctest.ELLIPSIS), doctest.testmod(api)):
+    for result in (
+        doctest.testfile(str(page), False, optionflags=doctest.ELLIPSIS),
+        doctest.testmod(api.tables),
+    ):
         assert result.attempted and not result.failed
 
 
@@ -121,8 +124,8 @@ def test_every_epoch_equals_the_stream_and_ends_in_the_whole_curves_answer(expec
 def test_threads_and_job_size_change_nothing(monkeypatch):
     table = observations([str(number) for number in range(40)])
     expected = classify(table, "spcc", every_epoch=True)
-    monkeypatch.setattr(api, "_POINTS_PER_JOB", 20)
-    monkeypatch.setattr(api, "_THREADS", 4)
+    monkeypatch.setattr(api.batches, "_POINTS_PER_JOB", 20)
+    monkeypatch.setattr(api.batches, "_THREADS", 4)
     assert_frame_equal(classify(table, "spcc", every_epoch=True), expected)
 
 

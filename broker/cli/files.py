@@ -35,8 +35,7 @@ class Reading(NamedTuple):
     schemas: str | None
 
     def sorted(self, output: Path) -> Inputs:
-        from broker.api import sort_inputs
-        from broker.files.reading import check_not_an_input
+        from broker.api import check_not_an_input, sort_inputs
 
         check_not_an_input(output, [*self.inputs, *filter(None, [self.metadata])])
         inputs = sort_inputs(self.inputs)

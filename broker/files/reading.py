@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -101,21 +100,6 @@ def table_light_curves(
         for sheet in read_memory(table, "light_curves"):
             collector.add_photometry(sheet)
         yield from collector.light_curves(None)
-
-
-def check_not_an_input(output: Path, paths: list[Path]) -> None:
-    """Refuse an output that would replace input. An earlier result in an input folder may be replaced."""
-    if not output.is_file():
-        return
-    clash = any(path.is_file() and path.samefile(output) for path in paths)
-    if not clash and any(output.resolve().is_relative_to(path.resolve()) for path in paths):
-        with suppress(InputError):
-            clash = any(
-                isinstance(part, Snana) or holds_photometry(part) or holds_metadata(part)
-                for part, _ in islice(read_files([output]), 1)
-            )
-    if clash:
-        raise InputError(f"{output} is an input, and the output would replace it. Choose another name.")
 
 
 class _Collector:

@@ -1,4 +1,4 @@
-"""Classification away from Kafka: of tables in memory, light-curve files and files of alert packets."""
+"""Light curves or packets through the pipeline on all cores, giving a table for each batch."""
 
 import logging
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, TypeVar
 from zlib import crc32
 
 import msgspec
@@ -15,24 +15,22 @@ import numpy as np
 import polars as pl
 
 from broker.alerts import Cuts, Decoder
-from broker.alerts.packets import is_packet_name, packet_format, read_packets
+from broker.alerts.packets import read_packets
+from broker.api.inputs import Inputs
 from broker.batch import Decoded, Reason, Records
 from broker.curves import CurveStore, Limits, Selection, model_view
 from broker.errors import InputError
 from broker.features.base import Extractor
-from broker.files import LightCurves, Progress, stream_light_curves, table_light_curves
-from broker.files.tables import like
+from broker.files import LightCurves, Progress
 from broker.photometry import concatenate_curves
 from broker.pipeline import Pipeline
 from broker.records import record_table
 from broker.scoring.bundle import Model
 from broker.scoring.explain import explain as explain_scores
-from broker.sources import list_files
 from broker.surveys import Survey
 
 log = logging.getLogger(__name__)
 
-Table = TypeVar("Table")
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -44,98 +42,6 @@ _PAYLOADS_PER_BATCH = 512
 _UNREADABLE_LOGGED = 10
 _DRIVER = {"feature": pl.String, "value": pl.Float64, "unit": pl.String, "meaning": pl.String}
 _EXPLANATION = pl.List(pl.Struct({**_DRIVER, "contribution": pl.Float64}))
-
-
-@overload
-def classify(
-    light_curves: str | Path | list[str] | list[Path],
-    model: str | Path | Model,
-    *,
-    metadata: object = None,
-    every_epoch: bool = False,
-    explain: bool = False,
-    zero_point: float | None = None,
-) -> pl.DataFrame: ...
-@overload
-def classify(
-    light_curves: Table,
-    model: str | Path | Model,
-    *,
-    metadata: object = None,
-    every_epoch: bool = False,
-    explain: bool = False,
-    zero_point: float | None = None,
-) -> Table: ...
-def classify(
-    light_curves: Any,
-    model: str | Path | Model,
-    *,
-    metadata: object = None,
-    every_epoch: bool = False,
-    explain: bool = False,
-    zero_point: float | None = None,
-) -> Any:
-    """Classify light curves. Returns a table of the kind given, with a row per object in order of id.
-
-    Args:
-        light_curves: A pandas, polars, Arrow or astropy table with a row per observation: `object_id`,
-            `mjd`, `band`, either `flux`, `flux_err` or `mag`, `magerr`, and optionally `redshift`.
-            Or the paths of light-curve files, for which the result is a polars table.
-        model: A shipped model's name, a bundle's folder or a loaded model.
-        metadata: A table or file with a row per object, giving its redshift, position or extinction.
-        every_epoch: Give a row per observation, each from the curve up to that observation.
-        explain: Add the column `explanation`, with the features that most moved each score.
-        zero_point: The AB zero point of `flux`, if it is not 27.5 and the table does not state it.
-
-    Raises:
-        InputError: The table or model cannot be used. The message names the row and the cause.
-
-    >>> import polars as pl
-    >>> table = pl.DataFrame({"object_id": "a", "mjd": [56200.0, 56205.0], "band": ["g", "r"],
-    ...                       "flux": [80.0, 120.0], "flux_err": [4.0, 5.0]})
-    >>> classify(table, model="spcc").select("object_id", "status", "n_detections").row(0)
-    ('a', 'classified', 2)
-    """
-    pipeline = Pipeline(model, limits=FILE_LIMITS)
-    listed = light_curves if isinstance(light_curves, list | tuple) else [light_curves]
-    are_paths = bool(listed) and all(isinstance(item, str | Path) for item in listed)
-    if are_paths and (inputs := sort_inputs(listed)).format:
-        raise InputError(f"{inputs.paths[0]} holds alerts. Use `broker.Pipeline` or `snbroker classify`.")
-    read = stream_light_curves if are_paths else table_light_curves
-    batches = read(light_curves, pipeline.model.survey, metadata, zero_point=zero_point, facts=False)
-    return like(light_curves, pl.concat(classify_curves(pipeline, batches, every_epoch, explain)))
-
-
-class Inputs(NamedTuple):
-    format: str | None  # of alert packets; None for light curves
-    paths: list[Path]
-
-
-def sort_inputs(paths: Iterable[str | Path]) -> Inputs:
-    """Tell alert packets from light curves. In a folder that has packets, other files are left out."""
-    given = list(map(Path, paths))
-    files = list_files(given)
-    first, first_format = next(((file, found) for file in files if (found := _format_of(file))), (None, None))
-    if first_format is None:
-        return Inputs(None, given)
-    packets = []
-    for file, named in files.items():
-        # Whatever is named like a packet is accounted for, even if it is too damaged to show its format.
-        presumed = first_format if is_packet_name(file) else None
-        found = presumed if presumed and not named else _format_of(file) or presumed
-        if found == first_format:
-            packets.append(file)
-        elif found or named:
-            both = f"{first} holds {first_format} alerts and {file} {found or 'no'} alerts"
-            raise InputError(f"{both}. Give one kind at a time.")
-    if others := len(files) - len(packets):
-        log.info("Reading %d files of alerts, and leaving out %d others.", len(packets), others)
-    return Inputs(first_format, packets)
-
-
-def _format_of(file: Path) -> str | None:
-    # A pipe can be read only once, and SNANA text comes in too many files to open each twice.
-    return packet_format(file) if file.suffix != ".DAT" and file.is_file() else None
 
 
 def classify_curves(
