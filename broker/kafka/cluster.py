@@ -38,15 +38,13 @@ _DEFAULTS = {
 _CONSUMER_DEFAULTS = {
     "fetch.queue.backoff.ms": 10,  # the client's 1000 stalls a fast consumer
     "fetch.wait.max.ms": 100,
-    "fetch.max.bytes": 2 * 2**20,  # a larger message still comes, alone
-    "queued.max.messages.kbytes": 8192,
+    "fetch.max.bytes": 64 * 2**20,  # 1 MB for every partition: with less, the first ones starve the rest
+    "queued.max.messages.kbytes": 32_768,
     "queued.min.messages": 32_768,
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 500,
     "topic.metadata.refresh.interval.ms": 5000,  # how soon a new night's topic is found
 }
-# Survey packets are large and come from afar. For small messages, so much would fill the memory.
-FOR_PACKETS = {"fetch.max.bytes": 32 * 2**20, "queued.max.messages.kbytes": 32_768}
 _CONSUMER = {
     "enable.auto.commit": False,
     "auto.offset.reset": "error",
@@ -99,9 +97,8 @@ class Cluster:
         self._client_log.addFilter(self._redact_record)
         self.admin: AdminClient = self._client(AdminClient, {}, {})
 
-    def consumer(self, fixed: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Consumer:
-        defaults = {**_CONSUMER_DEFAULTS, **(defaults or {})}
-        return self._connected(self._client(Consumer, defaults, {**_CONSUMER, **fixed}))
+    def consumer(self, fixed: Mapping[str, Any]) -> Consumer:
+        return self._connected(self._client(Consumer, _CONSUMER_DEFAULTS, {**_CONSUMER, **fixed}))
 
     def producer(self, fixed: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Producer:
         defaults = {**_PRODUCER_DEFAULTS, **(defaults or {})}

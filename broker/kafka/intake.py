@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from broker.kafka.cluster import FOR_PACKETS, Cluster, TopicGone
+from broker.kafka.cluster import Cluster, TopicGone
 from broker.kafka.config import Config
 from broker.kafka.ledger import read_ledger
 from broker.kafka.loss import OnLoss, refuse_loss
@@ -23,7 +23,6 @@ class Intake:
         self._source, self._own, self._config, self._on_loss = source, own, config, on_loss
         self._consumer = source.consumer(
             {"partition.assignment.strategy": "roundrobin", "on_commit": self._on_commit},
-            None if config.input.format == "native" else FOR_PACKETS,
         )
         self._starts: dict[Place, int] = {}
         self._committed: dict[Place, int] = {}

@@ -7,6 +7,7 @@ import random
 import signal
 import socket
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 
 import fastavro
@@ -19,6 +20,8 @@ from broker.alerts.packets import read_packets
 from broker.api import classify_curves
 from broker.files import read_light_curves
 from broker.kafka.formats import PROGRESS_KEY
+from broker.kafka.intake import Intake
+from broker.kafka.loss import refuse_loss
 from broker.kafka.replay import epoch_source
 from broker.resources import SCHEMAS
 from broker.surveys import DES
@@ -147,6 +150,16 @@ def test_nightly_topics_come_and_go_without_a_restart(deployment, sky):
             eventually(lambda night=night: sum(monitor.outcomes().values()) >= 300 * night)
             deployment.delete_topics(f"{deployment.name}_night{night}")
     assert sky.audit(deployment.records()) == Audit() and not monitor.outcomes()["invalid"]
+
+
+def test_a_backlog_is_read_evenly_across_partitions(deployment):
+    """Otherwise one partition's dates would run ahead, and expire objects that the others still have."""
+    deployment.settings["new_topics"]["partitions"] = 12
+    deployment.send([bytes(1000)] * 72_000, partitions=12)
+    with closing(Intake(deployment.cluster, deployment.cluster, deployment.config, refuse_loss)) as intake:
+        intake.join()
+        eventually(lambda: intake.take(2000, 0.1) and sum(intake.positions().values()) >= 36_000, every=0.03)
+        assert min(intake.positions().values()) >= 1000
 
 
 def test_since_leaves_out_older_alerts_of_a_new_deployment(deployment, sky):
