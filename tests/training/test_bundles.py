@@ -1,0 +1,96 @@
+import json
+
+import msgspec
+import numpy as np
+import pytest
+
+from broker.errors import InputError
+from broker.resources import MODELS
+from broker.scoring.bundle import ARRAYS, MANIFEST, load_model, save_model, shipped_models
+from training import metrics
+from training.augment import at_age, without_redshift
+from training.datasets import load_plasticc, load_table
+from training.recipe import load_recipe
+from training.selection import fingerprints, load_for_model, recipe_of
+
+
+@pytest.fixture
+def bundle(small_model, tmp_path):
+    save_model(small_model, tmp_path)
+    return tmp_path
+
+
+def test_a_changed_or_missing_array_is_refused(bundle):
+    arrays = dict(np.load(bundle / ARRAYS))
+    for name in (name for name, array in arrays.items() if array.ndim and name != "trained_on"):
+        for damaged in (
+            arrays | {name: arrays[name][1:]},
+            {key: arrays[key] for key in arrays.keys() - {name}},
+        ):
+            if name == "learnt/bands" and name not in damaged:
+                continue  # then it is all of them, as here
+            np.savez(bundle / ARRAYS, **damaged)
+            with pytest.raises(InputError):
+                load_model(bundle)
+
+
+def test_a_pickle_or_a_cut_file_is_refused(bundle):
+    whole = (bundle / ARRAYS).read_bytes()
+    np.savez(bundle / ARRAYS, anything=np.array([{}]))
+    with pytest.raises(InputError, match="cannot be read"):
+        load_model(bundle)
+    (bundle / ARRAYS).write_bytes(whole[:-100])
+    with pytest.raises(InputError, match="cannot be read"):
+        load_model(bundle)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 99}, "format version 99"),
+        ({"feature_version": 99}, "needs version 99"),
+        ({"classes": ["a", "b"]}, "do not fit"),
+        ({"prior": [1.0]}, "damaged"),
+        ({"bands": ["q"]}, "Unknown band"),
+        ({"survey": None}, "survey"),
+    ],
+)
+def test_a_manifest_that_does_not_fit_is_refused(bundle, change, message):
+    (bundle / MANIFEST).write_text(json.dumps(json.loads((bundle / MANIFEST).read_text()) | change))
+    with pytest.raises(InputError, match=message):
+        load_model(bundle)
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_a_shipped_bundle_is_small_and_matches_its_recipe_and_its_card(name):
+    model = load_model(name)
+    assert sum(file.stat().st_size for file in (MODELS / name).iterdir()) <= 5_000_000
+    assert msgspec.to_builtins(recipe_of(model)) == msgspec.to_builtins(load_recipe(name))
+    assert model.label in (MODELS / name / "MODEL_CARD.md").read_text("utf-8")
+    assert model.novelty is not None
+
+
+def test_plasticc_classifies_the_demo_sample_which_it_never_saw():
+    model = load_model("plasticc")
+    demo = load_table(MODELS.parent / "broker/kafka/demo_sample", model.survey).regroup(model.classes)
+    assert demo.counts.min() > 0 and not np.isin(fingerprints(demo), model.trained_on).any()
+    assert metrics.accuracy(demo.labels, model.score(demo.curves).probabilities) > 0.85
+
+
+def test_spcc_on_the_test_objects_of_the_paper(data):
+    model = load_model("spcc")
+    test = load_for_model(model, data)
+    assert test.object_ids.astype(int).sum() == 1904282588
+    is_ia, blind = test.labels == 0, without_redshift(test.curves)
+    for curves, least in ((test.curves, 0.96), (blind, 0.945)):
+        assert metrics.binary_scores(is_ia, model.score(curves).probabilities[:, 0])["f1"] > least
+    for days, least in ((5, 0.84), (10, 0.92), (20, 0.965)):
+        probability = model.score(at_age(blind, days)).probabilities[:, 0]
+        assert metrics.ranking(is_ia, probability).pr_auc > least
+        assert metrics.calibration_error(is_ia, probability) < 0.02
+
+
+def test_plasticc_on_the_fainter_test_supernovae(data):
+    model, test = load_model("plasticc"), load_plasticc(data, test=True)
+    for curves, least in ((test.curves, 0.95), (without_redshift(test.curves), 0.90)):
+        assert metrics.ranking(test.labels == 0, model.score(curves).probabilities[:, 0]).roc_auc > least
