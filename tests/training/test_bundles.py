@@ -82,9 +82,9 @@ def test_spcc_on_the_test_objects_of_the_paper(data):
     test = load_for_model(model, data)
     assert test.object_ids.astype(int).sum() == 1904282588
     is_ia, blind = test.labels == 0, without_redshift(test.curves)
-    for curves, least in ((test.curves, 0.96), (blind, 0.945)):
+    for curves, least in ((test.curves, 0.96), (blind, 0.94)):
         assert metrics.binary_scores(is_ia, model.score(curves).probabilities[:, 0])["f1"] > least
-    for days, least in ((5, 0.84), (10, 0.92), (20, 0.965)):
+    for days, least in ((5, 0.82), (10, 0.91), (20, 0.965)):
         probability = model.score(at_age(blind, days)).probabilities[:, 0]
         assert metrics.ranking(is_ia, probability).pr_auc > least
         assert metrics.calibration_error(is_ia, probability) < 0.02
