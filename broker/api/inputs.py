@@ -22,13 +22,21 @@ class Inputs(NamedTuple):
     paths: list[Path]
 
 
-def sort_inputs(paths: Iterable[str | Path]) -> Inputs:
-    """Tell alert packets from light curves. In a folder that has packets, other files are left out."""
+def sort_inputs(paths: Iterable[str | Path], *curve_options: object) -> Inputs:
+    """Tell alert packets from light curves. In a folder that has packets, other files are left out.
+
+    `curve_options` are the values of the options that only light curves take.
+    """
     given = list(map(Path, paths))
     files = list_files(given)
     first, first_format = next(((file, found) for file in files if (found := _format_of(file))), (None, None))
     if first_format is None:
         return Inputs(None, given)
+    if any(option is not None and option is not False for option in curve_options):
+        raise InputError(
+            "--metadata, --zero-point and --ids-from-names are for light-curve files, "
+            "and these are alert packets."
+        )
     packets = []
     for file, named in files.items():
         # Whatever is named like a packet is accounted for, even if it is too damaged to show its format.

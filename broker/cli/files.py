@@ -38,13 +38,7 @@ class Reading(NamedTuple):
         from broker.api import check_not_an_input, sort_inputs
 
         check_not_an_input(output, [*self.inputs, *filter(None, [self.metadata])])
-        inputs = sort_inputs(self.inputs)
-        if inputs.format and (self.metadata or self.zero_point is not None or self.ids_from_names):
-            raise InputError(
-                "--metadata, --zero-point and --ids-from-names are for light-curve files, "
-                "and these are alert packets."
-            )
-        return inputs
+        return sort_inputs(self.inputs, self.metadata, self.zero_point, self.ids_from_names)
 
     def light_curves(
         self, inputs: Inputs, survey: Survey, progress: Progress | None
@@ -66,12 +60,9 @@ class Reading(NamedTuple):
             )
 
 
-def _reading_options(command: Callable[..., None]) -> Callable[..., None]:
+def input_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The inputs, and how to read light curves. `replay` takes these too."""
     for option in (
-        click.option(
-            "--schemas", metavar="DIR|URL", help="Writer schemas, for Confluent-framed Rubin alerts."
-        ),
-        click.option("--no-cuts", is_flag=True, help="Keep the alerts that fail the survey's cuts."),
         click.option("--ids-from-names", is_flag=True, help="Each table is one object, named as its file."),
         click.option(
             "--zero-point",
@@ -84,6 +75,14 @@ def _reading_options(command: Callable[..., None]) -> Callable[..., None]:
     ):
         command = option(command)
     return command
+
+
+def _reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    schemas = click.option(
+        "--schemas", metavar="DIR|URL", help="Writer schemas, for Confluent-framed Rubin alerts."
+    )
+    no_cuts = click.option("--no-cuts", is_flag=True, help="Keep the alerts that fail the survey's cuts.")
+    return input_options(no_cuts(schemas(command)))
 
 
 @click.command()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from broker.cli.files import input_options
 from broker.cli.progress import progress_bar
 from broker.errors import InputError, unknown
 
@@ -82,10 +83,8 @@ def run(
 
 
 @click.command()
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=_PATH)
 @_config_option
-@click.option("--metadata", type=_PATH, metavar="FILE", help="A table with each object's redshift.")
-@click.option("--zero-point", type=float, metavar="MAG", help="The AB zero point of a `flux` column (27.5).")
+@input_options
 @click.option("--rate", type=float, metavar="ALERTS_PER_S", help="By default, as fast as Kafka takes them.")
 @click.option("--topic", metavar="NAME", help="By default, the first of `input.topics`.")
 def replay(
@@ -93,6 +92,7 @@ def replay(
     config: Config,
     metadata: Path | None,
     zero_point: float | None,
+    ids_from_names: bool,
     rate: float | None,
     topic: str | None,
 ) -> None:
@@ -107,7 +107,7 @@ def replay(
         raise click.BadParameter("it must be a number above 0.", param_hint="--rate")
     topic = replaying.choose_topic(config, topic)
     with progress_bar() as progress:
-        source = replaying.open_source(inputs, config, metadata, zero_point)
+        source = replaying.open_source(inputs, config, metadata, zero_point, ids_from_names)
         began = time.monotonic()
         sent = replaying.replay(source, config, topic, rate, progress)
     click.echo(f"Sent {sent:,} alerts to {topic} in {time.monotonic() - began:.1f} s", err=True)

@@ -30,11 +30,9 @@ _SMALL_SHEET_ROWS, _SMALL_SHEETS = 2000, 256
 _POINT_ROLES = ("object_id", "mjd", "band", "flux", "flux_err", "mag", "mag_err", "zp", "sign", "limit")
 
 
-def read_light_curves(
-    paths: Paths, survey: Survey, metadata: Any = None, *, zero_point: float | None = None, facts: bool = True
-) -> LightCurves:
+def read_light_curves(paths: Paths, survey: Survey, metadata: Any = None, **options: Any) -> LightCurves:
     """All the light curves of `stream_light_curves` at once."""
-    parts = list(stream_light_curves(paths, survey, metadata, zero_point=zero_point, facts=facts))
+    parts = list(stream_light_curves(paths, survey, metadata, **options))
     return LightCurves(
         np.concatenate([part.object_ids for part in parts]),
         concatenate_curves([part.curves for part in parts]),

@@ -69,21 +69,24 @@ def packet_batches(paths: Iterable[Path]) -> Iterator[Batch]:
 
 
 def open_source(
-    paths: Iterable[Path], config: Config, metadata: Path | None = None, zero_point: float | None = None
+    paths: Iterable[Path],
+    config: Config,
+    metadata: Path | None = None,
+    zero_point: float | None = None,
+    ids_from_names: bool = False,
 ) -> Source:
-    inputs = sort_inputs(paths)
+    inputs = sort_inputs(paths, metadata, zero_point, ids_from_names)
     if (found := inputs.format or "native") != config.input.format:
         held = f"{found} alerts" if inputs.format else "light curves, which are sent as native alerts"
         raise InputError(f"The input holds {held}, and `input.format` is {config.input.format}.")
-    if inputs.format and (metadata or zero_point is not None):
-        raise InputError(
-            "--metadata and --zero-point are for light-curve files, and these are alert packets."
-        )
     if inputs.format:
         return Source(packet_batches(inputs.paths), None)
     survey = read_manifest(find_bundle(config.model)).survey
     return epoch_source(
-        read_light_curves(inputs.paths, survey, metadata, zero_point=zero_point, facts=False), survey
+        read_light_curves(
+            inputs.paths, survey, metadata, zero_point=zero_point, facts=False, ids_from_names=ids_from_names
+        ),
+        survey,
     )
 
 

@@ -11,7 +11,6 @@ from numba import types
 from numba.extending import intrinsic
 
 LANES = 128
-FLOATS = 8
 CUTS = 16
 
 
@@ -53,15 +52,3 @@ def choose_lanes(typing: Any, lanes: Any, target: Any, tested: Any, limit: Any, 
         builder.store(chosen, target, align=1)
 
     return types.void(lanes, types.intp, types.intp, types.int8, types.intp, types.intp), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def add_floats(typing: Any, sums: Any, target: Any, values: Any, source: Any) -> Any:
-    """`sums.flat[target:] += values.flat[source:]` on FLOATS float32s."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        into = _vector_at(context, builder, sums, arguments[0], arguments[1], FLOATS)
-        added = _vector_at(context, builder, values, arguments[2], arguments[3], FLOATS)
-        builder.store(builder.fadd(builder.load(into, align=4), builder.load(added, align=4)), into, align=4)
-
-    return types.void(sums, types.intp, values, types.intp), generate

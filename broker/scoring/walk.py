@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from broker.floats import WIDTH, rows_of
 from broker.jit import inline, kernel
 from broker.photometry import Array
-from broker.scoring.vectors import FLOATS, add_floats
 
 if TYPE_CHECKING:
     from broker.scoring.trees import Trees
@@ -34,8 +34,9 @@ def column_of(trees: "Trees") -> Array:
 
 
 def padded(values: Array) -> Array:
-    """Leaf vectors filled up to whole FLOATS, so that they add in one step."""
-    return np.pad(values, ((0, 0), (0, -values.shape[1] % FLOATS if values.shape[1] > 1 else 0)))
+    """Leaf vectors filled up to whole `Floats`, so that they add in one step."""
+    padding = -values.shape[1] % WIDTH if values.shape[1] > 1 else 0
+    return np.ascontiguousarray(np.pad(values, ((0, 0), (0, padding))))
 
 
 def prepare(trees: "Trees") -> Program:
@@ -65,8 +66,9 @@ def add_leaf(sums: Array, row: int, output: Any, values: Array, leaf: Any) -> No
     if width == 1:
         sums[np.uintp(row), np.uintp(output)] += values[np.uintp(leaf), 0]
     else:
-        for part in range(0, width, FLOATS):
-            add_floats(sums, row * width + part, values, leaf * width + part)
+        totals, vectors, parts = rows_of(sums), rows_of(values), width // WIDTH
+        for part in range(parts):
+            totals[row * parts + part] += vectors[leaf * parts + part]
 
 
 @inline

@@ -5,7 +5,18 @@ import subprocess
 import sys
 
 HEADLINES = ("pipeline", "trees", "startup", "stream")
-OTHERS = ("decode", "lengths", "files", "training", "statistics", "explain", "monitor", "scale", "faults")
+OTHERS = (
+    "decode",
+    "lengths",
+    "files",
+    "training",
+    "statistics",
+    "scoring",
+    "explain",
+    "monitor",
+    "scale",
+    "faults",
+)
 
 parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"by default {', '.join(HEADLINES)}; also {', '.join(OTHERS)}")
