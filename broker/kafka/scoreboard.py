@@ -40,7 +40,7 @@ class Scoreboard:
         on_terminal = live.console.is_terminal
         if (
             time.monotonic() < self._shown_at + (_REDRAW_SECONDS if on_terminal else _LINE_SECONDS)
-            or not done
+            or not self._latest
         ):
             return
         self._shown_at = time.monotonic()
