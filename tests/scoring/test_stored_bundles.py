@@ -1,0 +1,34 @@
+"""A bundle that a user stored must give the same answers in every later release."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from broker.scoring.bundle import load_model
+from tests.synthetic import curves_of, point
+
+GOLDEN = Path(__file__).with_name("golden")
+
+
+def answers(folder):
+    def curve(fall_days, n_points):
+        days = np.arange(n_points) * 2.1 - 12
+        flux = 2e5 * np.exp(-days / fall_days) / (1 + np.exp(-days / 3.3))
+        return [
+            point(60000 + day, value, 4000, n % 2)
+            for n, (day, value) in enumerate(zip(days, flux, strict=True))
+        ]
+
+    curves = curves_of(curve(15, 5), curve(15, 25), curve(30, 25), curve(120, 50))
+    curves.context["redshift"][2:] = 0.03
+    scores = load_model(folder).score(curves)
+    return np.column_stack([scores.probabilities, scores.novelty])
+
+
+@pytest.mark.parametrize("name", ["bundle-1"])
+def test_a_stored_bundle_answers_as_when_it_was_written(name):
+    then = json.loads((GOLDEN / name / "answers.json").read_text())
+    # Processors round differently, which can move a curve across a split.
+    np.testing.assert_allclose(answers(GOLDEN / name), then, atol=0.01)
