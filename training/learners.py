@@ -130,10 +130,14 @@ def _refusal(message: object) -> InputError:
 def _grow_forest(params: dict[str, Any], count: int, seed: int, train: Rows) -> Grown:
     from sklearn.ensemble import RandomForestClassifier
 
-    threads = int(os.environ.get("OMP_NUM_THREADS") or -1)  # as XGBoost does
-    forest = RandomForestClassifier(count, random_state=seed, n_jobs=threads)
+    forest = RandomForestClassifier(count, random_state=seed, n_jobs=forest_threads())
     try:
         forest.set_params(**params).fit(*train)
     except ValueError as error:
         raise InputError(f"The Random Forest refuses trees.params: {error}") from None
     return Grown(Trees.from_forest(forest), partial(_grow_forest, params, count, seed))
+
+
+def forest_threads() -> int:
+    """scikit-learn's `n_jobs`: all cores unless OMP_NUM_THREADS says otherwise, as with XGBoost."""
+    return int(os.environ.get("OMP_NUM_THREADS") or -1)

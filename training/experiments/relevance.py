@@ -5,12 +5,11 @@ that beats every shadow in each round is relevant. One that on average beats 95%
 relevant, and stays if a LASSO regression on both kinds uses it.
 """
 
-import os
-
 import numpy as np
 
 from broker.photometry import Array
 from training.experiments.trial import Scale, Trial
+from training.learners import forest_threads
 
 _ROUNDS, _TREES, _MOST_ROWS_A_TREE = 4, 60, 1500
 _SHADOW_QUANTILE = 0.95
@@ -40,7 +39,7 @@ def _importances(features: Array, labels: Array, rng: np.random.Generator) -> Ar
     forest = RandomForestClassifier(
         _TREES,
         max_samples=min(len(labels), _MOST_ROWS_A_TREE),
-        n_jobs=int(os.environ.get("OMP_NUM_THREADS") or -1),
+        n_jobs=forest_threads(),
         random_state=rng.integers(2**31),
     )
     forest.fit(np.hstack([features, rng.permuted(features, axis=0)]), labels)
