@@ -38,7 +38,7 @@ def load_index(settings: Catalogue, signature: Signature) -> SkyIndex:
         return build_index(read_blocks(settings), level)
     what = replace(settings, name="any", file=os.path.abspath(settings.file), radius_arcsec=1)  # noqa: PTH100
     home = cache_folder() / "catalogues" / _digest(what, level)
-    folder, index = home / _digest(_FORMAT, signature), None
+    folder = home / _digest(_FORMAT, signature)
     with suppress(OSError, ValueError, EOFError):
         return _mapped(folder)
     try:
@@ -48,11 +48,10 @@ def load_index(settings: Catalogue, signature: Signature) -> SkyIndex:
             with suppress(OSError, ValueError, EOFError):
                 return _mapped(folder)
             log.info("Indexing %s. This happens once for each version of the file.", settings.file)
-            index = build_index(read_blocks(settings), level)
-            _save(index, folder)
+            _build(settings, level, folder)
             return _mapped(folder)
     except OSError as error:
-        index = index or build_index(read_blocks(settings), level)
+        index = build_index(read_blocks(settings), level)
         log.warning("The index of %s cannot be kept in %s: %s.", settings.file, home, error.strerror)
         return index
 
@@ -65,18 +64,19 @@ def _mapped(folder: Path) -> SkyIndex:
     return SkyIndex(*(np.asarray(np.load(folder / f"{name}.npy", "c")) for name in SkyIndex._fields))
 
 
-def _save(index: SkyIndex, folder: Path) -> None:
-    """It replaces those of the file's earlier versions, and appears only when it is whole."""
-    for earlier in filter(Path.is_dir, folder.parent.iterdir()):
-        shutil.rmtree(earlier)
+def _build(settings: Catalogue, level: int, folder: Path) -> None:
+    """It appears only when it is whole, and then replaces those of the file's earlier versions."""
     draft = folder.with_name("draft")
+    shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     try:
-        for name, array in index._asdict().items():
-            with (draft / f"{name}.npy").open("wb") as file:
-                np.save(file, array)
-                file.flush()
+        build_index(read_blocks(settings), level, draft)
+        for path in draft.iterdir():
+            with path.open("rb") as file:
                 os.fsync(file.fileno())
+        for earlier in folder.parent.iterdir():
+            if earlier.is_dir() and earlier != draft:
+                shutil.rmtree(earlier)
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

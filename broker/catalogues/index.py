@@ -7,12 +7,14 @@ begin, which spares most of a binary search, and tells how crowded the sky is th
 
 import math
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from broker.catalogues.reading import CatalogueBlock
+from broker.catalogues.spool import Spool
 from broker.core.arrays import Array
 from broker.core.sky import unit_vector
 from broker.kernels.jit import inline, kernel
@@ -58,27 +60,41 @@ def _cells(vectors: Array, level: int) -> Array:
     return cells
 
 
-def build_index(blocks: Iterable[CatalogueBlock], level: int) -> SkyIndex:
-    """Takes little more memory than the result: the entries grow in one buffer, and are sorted there."""
-    buffer, columns, count = bytearray(), (bytearray(), bytearray()), 0
-    ids: list[Array | int] = []
+def build_index(blocks: Iterable[CatalogueBlock], level: int, folder: Path | None = None) -> SkyIndex:
+    """In a folder it is built as mapped files, one for each array, and only the entries are ever read in."""
+    rows, starts, redshifts, errors, ids = (
+        Spool(folder and folder / f"{name}.npy") for name in SkyIndex._fields
+    )
+    count, has_ids, id_bytes, has_text = 0, False, 1, False
     for block in blocks:
         vectors, part = _vectors(block.ra, block.dec), np.empty(len(block.ra), ENTRY)
         part["x"], part["y"], part["z"] = np.rint(vectors * _STEPS)
         part["cell"], part["row"] = _cells(vectors, level), np.arange(count, count + len(part))
-        buffer += part.tobytes()
-        count += len(part)
-        for column, values in zip(columns, (block.redshift, block.redshift_err), strict=True):
+        rows.add(part)
+        for column, values in ((redshifts, block.redshift), (errors, block.redshift_err)):
             if values is not None:
-                column += values.astype(np.float32).tobytes()
-        ids.append(len(part) if block.ids is None else _compact(block.ids))
-    all_ids = _joined_ids(ids)
-    redshifts, errors = (np.frombuffer(column, np.float32) for column in columns)
-    entries = np.frombuffer(buffer, ENTRY)
+                column.add(values.astype(np.float32))
+        if block.ids is not None:
+            if not has_ids:  # earlier files of a folder had no such column
+                ids.add(np.full(count, _NO_ID))
+            ids.add(names := _compact(block.ids))
+            has_ids, has_text = True, has_text or names.dtype.kind == "S"
+            id_bytes = max(id_bytes, _longest(names))
+        elif has_ids:
+            ids.add(np.full(len(part), _NO_ID))
+        count += len(part)
+    entries = rows.joined(np.empty(0, ENTRY))
     start_level = min(max(int(math.log(count / 12 / _ROWS_PER_START + 1, 4) + 0.5), 7), level)
     _sort(entries)
-    starts = _starts(entries, 12 * 4**start_level, 2 * (level - start_level))
-    return SkyIndex(entries, starts, redshifts, errors, all_ids)
+    starts.add(_starts(entries, 12 * 4**start_level, 2 * (level - start_level)))
+    no_ids = np.empty((0, int(has_ids)), f"S{id_bytes}" if has_text else np.int64)
+    return SkyIndex(
+        entries,
+        starts.joined(np.empty(0, np.uint32)),
+        redshifts.joined(np.empty(0, np.float32)),
+        errors.joined(np.empty(0, np.float32)),
+        ids.joined(no_ids, _as_bytes if has_text else np.asarray),
+    )
 
 
 def _sort(entries: Array) -> None:
@@ -100,18 +116,12 @@ def _as_bytes(ids: Array) -> Array:
     return ids if ids.dtype.kind == "S" else np.where(ids == _NO_ID, b"", ids.astype("S"))
 
 
-def _joined_ids(parts: list[Array | int]) -> Array:
-    """A number stands for so many rows without ids. Each part is freed as soon as it is copied."""
-    if all(isinstance(part, int) for part in parts):
-        return np.empty((0, 0), "S1")
-    arrays = [np.full(part, _NO_ID) if isinstance(part, int) else part for part in parts]
-    parts.clear()
-    if any(array.dtype.kind == "S" for array in arrays):
-        arrays = list(map(_as_bytes, arrays))
-    kind, joined = np.result_type(*{array.dtype for array in arrays}), bytearray()
-    while arrays:
-        joined += arrays.pop(0).astype(kind).tobytes()
-    return np.frombuffer(joined, kind)[:, None]
+def _longest(ids: Array) -> int:
+    """In bytes, as text."""
+    if ids.dtype.kind == "S":
+        return ids.itemsize
+    known = ids[ids != _NO_ID]
+    return max(len(str(known.min(initial=0))), len(str(known.max(initial=0))))
 
 
 def nearest(index: SkyIndex, level: int, ra: Array, dec: Array, radius_arcsec: float) -> Nearest:

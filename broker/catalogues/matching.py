@@ -37,6 +37,7 @@ class LiveCatalogue:
             self._index = load_index(settings, self._loaded)
         except (InputError, OSError) as error:
             raise InputError(f"Catalogue {self.name!r}: {error}") from None
+        self.is_stale = False  # whether the file has changed into one that cannot be used
         self.has_ids = bool(self._index.ids.shape[1])  # a record's fields do not change while it runs
         threading.Thread(target=_watch, args=[weakref.ref(self)], daemon=True, name="catalogue").start()
 
@@ -72,20 +73,26 @@ class LiveCatalogue:
 
     def look_again(self) -> None:
         """Take up a file that has changed, once two looks in a row have found it the same."""
-        try:
-            signature: Signature = signature_of(self.settings)
-        except (InputError, OSError):
-            signature = ()
+        signature = self._signature()
         settled, self._seen = signature == self._seen, signature
         if not settled or signature == self._loaded:
             return
         self._loaded = signature
         try:
-            self._index = load_index(self.settings, signature)
+            index = load_index(self.settings, signature)
         except Exception as error:  # whatever is wrong with the file, the stream goes on
+            self.is_stale = True
             log.error("Catalogue %r stays as it was, since its new file cannot be used. %s", self.name, error)
-        else:
+            return
+        if self._signature() == signature:  # otherwise it is still being written
+            self._index, self.is_stale = index, False
             log.info("Catalogue %r has changed, and now has %d rows", self.name, len(self))
+
+    def _signature(self) -> Signature:
+        try:
+            return signature_of(self.settings)
+        except (InputError, OSError):
+            return ()
 
 
 def _are_hosts(redshifts: Array, arcsec: Array, chance: Array) -> Array:

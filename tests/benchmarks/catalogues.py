@@ -30,12 +30,16 @@ def write(file):
     np.save(f"{file}.npy", [ra[:: ROWS // ALERTS], dec[:: ROWS // ALERTS]])
 
 
+def megabytes(kind):
+    return int(Path("/proc/self/status").read_text().partition(f"{kind}:")[2].split()[0]) / 1000
+
+
 def peak_megabytes():
     """Of the whole process, with the mapped pages of the cache that it has touched."""
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
+    return megabytes("VmHWM")
 
 
-def match(file):
+def match(file, reloads=False):
     began = time.perf_counter()
     catalogue = LiveCatalogue(Catalogue("large", file, 30, redshift="z"))
     print(f"Start: {time.perf_counter() - began:.2f} s, {peak_megabytes():.0f} MB at most")
@@ -56,14 +60,22 @@ def match(file):
             f"  Alerts {name}: {batched / ALERTS * 1e6:.2f} µs each, or {single * 1e3:.0f} µs one at a time"
         )
     print(f"  {peak_megabytes():.0f} MB at most")
+    if reloads:
+        Path(file).touch()
+        index, own = catalogue._index, 0
+        while catalogue._index is index:
+            own = max(own, megabytes("RssAnon"))
+            time.sleep(0.05)
+        print(f"Taking up a new file: {peak_megabytes():.0f} MB at most, {own:.0f} MB without mapped files")
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        for step in ("write", "match", "match"):
+        for step in ("write", "match", "reload"):
             command = [sys.executable, "-m", __spec__.name, step, f"{folder}/large.parquet"]
             subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": folder})
 
 
 if __name__ == "__main__":
-    {"write": write, "match": match}[sys.argv[1]](sys.argv[2]) if sys.argv[1:] else main()
+    steps = {"write": write, "match": match, "reload": lambda file: match(file, reloads=True)}
+    steps[sys.argv[1]](sys.argv[2]) if sys.argv[1:] else main()

@@ -87,6 +87,20 @@ def test_other_formats_keep_long_ids(suffix):
     assert LiveCatalogue(Catalogue("c", f"c.{suffix}")).match(at(1, 2)).ids.tolist() == [b"%d" % (2**62 + 1)]
 
 
+@pytest.mark.parametrize("least_cached", [0, 2**20], ids=["on disk", "in memory"])
+def test_a_folder_whose_files_have_ids_of_all_kinds(tmp_path, monkeypatch, least_cached):
+    monkeypatch.setattr(cache, "_LEAST_CACHED_BYTES", least_cached)
+    (tmp_path / "parts").mkdir()
+    for number, name in enumerate(["", "-1234567", "abc", "", "007"]):
+        text = f"ra,dec,z{name and ',id'}\n{number},0,0.{number + 1}{name and ','}{name}\n"
+        (tmp_path / "parts" / f"{number}.csv").write_text(text)
+    context = at(np.arange(5), 0)
+    found = LiveCatalogue(Catalogue("c", "parts", redshift="z")).match(context)
+    assert found.ids.tolist() == [b"", b"-1234567", b"abc", b"", b"007"]
+    assert context["redshift"] == pytest.approx([0.1, 0.2, 0.3, 0.4, 0.5])
+    assert len(list(tmp_path.glob("cache/**/*.npy"))) == (0 if least_cached else 5)
+
+
 def test_an_empty_list_matches_nothing():
     catalogue = written("name,ra,dec\n")
     assert catalogue.has_ids and np.isnan(catalogue.match(at(1, 2)).arcsec).all()
@@ -195,3 +209,22 @@ def test_a_running_pipeline_takes_up_a_changed_file_and_keeps_its_curves(tmp_pat
     assert next_alert(2) == pytest.approx((0.05, 2))
     change("ra,dec,z\n5,5,0.2\n6,6,0.2\n", lambda: len(pipeline.catalogues[0]) == 2)
     assert next_alert(3) == pytest.approx((np.nan, 3), nan_ok=True)
+
+
+def test_a_file_that_grows_while_it_is_read_is_not_taken_up_until_it_is_whole(tmp_path, monkeypatch):
+    def load_and_write_on(*arguments):
+        index = cache.load_index(*arguments)
+        (tmp_path / "c.csv").write_text("name,ra,dec\nnew,1,2.5\n")
+        return index
+
+    monkeypatch.setattr(matching, "_watch", lambda _: None)
+    catalogue = written("name,ra,dec\nold,1,2\n")
+    (tmp_path / "c.csv").write_text("name,ra,dec\nnew,1,2.")
+    with monkeypatch.context() as patch:
+        patch.setattr(matching, "load_index", load_and_write_on)
+        catalogue.look_again()
+        catalogue.look_again()
+    assert catalogue.match(at(1, [2])).ids == b"old"
+    catalogue.look_again()
+    catalogue.look_again()
+    assert catalogue.match(at([1, 1], [2, 2.5])).ids.tolist() == [b"", b"new"]
