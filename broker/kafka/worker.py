@@ -52,6 +52,7 @@ class Worker:
         CurveWatch(self.pipeline.store, np.array([b""])).new_points()  # loads its kernel
         self.monitor = Monitor(self.pipeline.model)
         self.monitor.identify(config.name, config.digest(*(each.label for each in self.pipeline.models)))
+        self.monitor.watch(self.pipeline.catalogues)
         self.is_ready = False
         self._guard: TopicGuard | None = None
 

@@ -6,7 +6,7 @@ No label takes its value from an alert.
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from prometheus_client import Metric, ProcessCollector
@@ -19,6 +19,9 @@ from broker.core.quality import Defect
 from broker.curves import CurveStore
 from broker.monitor.health import Health
 from broker.scoring.bundle import Model
+
+if TYPE_CHECKING:
+    from broker.catalogues.matching import LiveCatalogue
 
 Stage = Literal[
     "fetch", "decode", "route", "score", "encode", "journal", "produce", "commit", "snapshot", "restore"
@@ -61,6 +64,7 @@ class Metrics:
         self._version = version("snbroker")
         self._process = ProcessCollector(registry=None)
         self.stores: Mapping[int, CurveStore] = {}
+        self.catalogues: Sequence[LiveCatalogue] = ()
         self.reasons = np.zeros(len(Reason), np.int64)
         self.classes = np.zeros(len(model.classes), np.int64)
         self.settings: dict[tuple[str, str], int] = {}
@@ -122,6 +126,10 @@ class Metrics:
         identity = {(model.label, model.survey.name, self._version): 1}
         yield gauge("model_info", "The model being served.", identity, "model", "survey", "version")
         yield gauge("settings_info", "What decides this worker's records.", self.settings, "name", "digest")
+        rows = {each.name: len(each) for each in self.catalogues}
+        yield gauge("catalogue_rows", "Rows that alerts are matched to.", rows, "catalogue")
+        stale = {each.name: each.is_stale for each in self.catalogues}
+        yield gauge("catalogue_stale", "1 while a changed file cannot be used.", stale, "catalogue")
         classes = dict(zip(model.classes, self.classes, strict=True))
         yield counter("classifications", "Classified alerts by likeliest class.", classes, "class")
         yield self.confidence.metric("confidence", "Probability of the likeliest class.")

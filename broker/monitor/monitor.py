@@ -2,10 +2,11 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 import numpy as np
 from prometheus_client import generate_latest
@@ -21,6 +22,9 @@ from broker.monitor.hosting import hosted, text_reply
 from broker.monitor.metrics import Fault, Loop, Metrics, Stage
 from broker.monitor.server import Http, join_address, listen, local_address
 from broker.scoring.bundle import Model
+
+if TYPE_CHECKING:
+    from broker.catalogues.matching import LiveCatalogue
 
 
 class Monitor:
@@ -59,6 +63,9 @@ class Monitor:
     def identify(self, name: str, digest: str) -> None:
         """The deployment's name, and a digest of the settings on which its workers should agree."""
         self._metrics.settings = {(name, digest): 1}
+
+    def watch(self, catalogues: Sequence["LiveCatalogue"]) -> None:
+        self._metrics.catalogues = catalogues
 
     def ready(self) -> None:
         self._health.waiting_for = None

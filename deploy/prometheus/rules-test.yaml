@@ -237,6 +237,19 @@ tests:
           - exp_labels: {job: snbroker, name: rubin, severity: warning}
             exp_annotations: {summary: "Workers named rubin differ in model, cuts, filters or limits."}
 
+  - name: a catalogue's file is faulty for a moment, and later for good
+    interval: 1m
+    input_series:
+      - {series: 'snbroker_catalogue_stale{job="snbroker", instance="a", catalogue="watch"}', values: 0 1 1 0x7 1x10}
+      - {series: 'snbroker_catalogue_stale{job="snbroker", instance="a", catalogue="hosts"}', values: 0x21}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: SnbrokerCatalogueStale, exp_alerts: []}
+      - eval_time: 20m
+        alertname: SnbrokerCatalogueStale
+        exp_alerts:
+          - exp_labels: {job: snbroker, catalogue: watch, severity: warning}
+            exp_annotations: {summary: The file of catalogue watch cannot be used.}
+
   - name: a worker finds a possible loss as it starts, and is soon replaced
     interval: 1m
     input_series:

@@ -48,6 +48,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Workers named {{ $labels.name }} differ in model, cuts, filters or limits."}
 
+      - alert: SnbrokerCatalogueStale
+        expr: max by (job, catalogue) (snbroker_catalogue_stale) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The file of catalogue {{ $labels.catalogue }} cannot be used."}
+
       - alert: SnbrokerMemoryHigh
         # Four fifths of the limit in deploy/kubernetes.
         expr: process_resident_memory_bytes{job="snbroker"} > 0.8 * 4 * 2^30

@@ -90,6 +90,8 @@ def test_two_workers_fill_every_panel_and_are_missed_when_they_stop(deployment, 
     payloads = [*Sky().payloads, b"not an alert"]
     deployment.create_input()
     deployment.settings["portal"] = {"port": port + 2}
+    (tmp_path / "watch.csv").write_text("ra,dec\n1,2\n")
+    deployment.settings["catalogues"] = [{"name": "watch", "file": str(tmp_path / "watch.csv")}]
     deployment.add_filter("none", "revision < 0", notify=f"json://127.0.0.1:{port}")
     workers = deployment.start("--workers", 2, portal=True)
     with prometheus(tmp_path, [port, port + 1], port + 2) as query:

@@ -1,13 +1,19 @@
 """Filters, catalogues and further models, on Apache Kafka."""
 
+import io
 import json
 
 import polars as pl
 import pytest
 
 from broker import Pipeline
+from broker.alerts.native import encode_native
+from broker.catalogues import matching
 from broker.files.packets import read_packets
+from broker.surveys import DES
+from tests.kafka.deployment import eventually
 from tests.kafka.fixtures import NEEDS_KAFKA
+from tests.synthetic import alerts_of, point
 
 pytestmark = NEEDS_KAFKA
 
@@ -78,3 +84,37 @@ def test_a_target_list_of_real_packets_is_the_same_from_files_and_from_kafka(dep
         {name: each[name] for name in names} for each in deployment.records(topic)
     )
     assert listed
+
+
+def test_a_worker_takes_up_a_changed_catalogue_and_outlasts_a_broken_one(deployment, tmp_path, monkeypatch):
+    def table(name, redshift):
+        buffer = io.BytesIO()
+        pl.DataFrame({"name": name, "ra": 1.0, "dec": 2.0, "z": redshift}).write_parquet(buffer)
+        return buffer.getvalue()
+
+    def next_record(number):
+        alerts = alerts_of(("a", number, [point(60000.0 + number)]))
+        alerts.curves.context["ra"], alerts.curves.context["dec"] = 1, 2
+        deployment.send(encode_native(alerts, DES))
+        eventually(lambda: monitor.outcomes()["classified"] == number)
+        return [deployment.records()[-1][name] for name in ("hosts_id", "redshift", "n_points")]
+
+    def wait_until_stale(is_stale):
+        eventually(lambda: b'catalogue_stale{catalogue="hosts"} %d.0' % is_stale in monitor.exposition())
+
+    monkeypatch.setattr(matching, "WATCH_SECONDS", 0.05)
+    file, new = tmp_path / "hosts.parquet", table("new", 0.2)
+    file.write_bytes(table("old", 0.1))
+    deployment.settings["catalogues"] = [{"name": "hosts", "file": str(file), "redshift": "z"}]
+    with deployment.running() as monitor:
+        assert next_record(1) == ["old", 0.1, 1]
+        file.write_bytes(new[: len(new) // 2])
+        wait_until_stale(True)
+        assert next_record(2) == ["old", 0.1, 2]
+        file.write_bytes(new)
+        wait_until_stale(False)
+        assert next_record(3) == ["new", 0.2, 3]
+        file.unlink()
+        wait_until_stale(True)
+        assert next_record(4) == ["new", 0.2, 4]
+        assert b"restores_total 1.0" in monitor.exposition()
