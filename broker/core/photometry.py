@@ -1,5 +1,6 @@
 """The one internal form of points and curves. Flux is in nJy; time is MJD in UTC."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from broker.core.arrays import Array, concatenate_rows, offsets_of
+from broker.kernels.jit import inline
 
 NJY_ZERO_POINT = 31.4
 SNANA_ZERO_POINT = 27.5
@@ -29,6 +31,12 @@ STANDINGS = 4
 POINT = np.dtype(
     [("mjd", "<f8"), ("flux", "<f4"), ("flux_err", "<f4"), ("rank", "<u4"), ("band", "u1"), ("kind", "u1")]
 )
+
+
+@inline
+def magnitude_of(njy: float | np.float32) -> float:
+    """The AB magnitude of a positive flux."""
+    return NJY_ZERO_POINT - 2.5 * math.log10(np.float64(njy))
 
 
 class Curves(NamedTuple):

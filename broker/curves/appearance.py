@@ -15,7 +15,14 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.core.batch import APPEARANCE
-from broker.core.photometry import DETECTION, DETECTION_SNR, LIMIT, NJY_ZERO_POINT, STANDINGS, WITHDRAWN
+from broker.core.photometry import (
+    DETECTION,
+    DETECTION_SNR,
+    LIMIT,
+    STANDINGS,
+    WITHDRAWN,
+    magnitude_of,
+)
 from broker.core.sky import milky_way
 from broker.curves.ordering import outranks
 from broker.curves.selection import MOST_REPORTS, SAME_EXPOSURE_DAYS, Merged
@@ -44,11 +51,6 @@ def appearance_of(merged: Merged, survey: Survey) -> Array:
 @inline
 def _rounded(value: float, scale: float = 1e4) -> Any:
     return np.rint(value * scale) / scale + 0.0
-
-
-@inline
-def _magnitude(flux: float) -> float:
-    return NJY_ZERO_POINT - _MAG_PER_LN_FLUX * math.log(np.float64(flux))
 
 
 @inline
@@ -136,7 +138,7 @@ def _brightness(points: Array, start: int, stop: int, g: int, r: int, sums: Arra
             break
         if settled and (g < 0 or (sums[g, _W] and sums[r, _W] and before - days > _NIGHT_DAYS / 2)):
             break
-        mag, error = _magnitude(point["flux"]), _MAG_PER_LN_FLUX * point["flux_err"] / point["flux"]
+        mag, error = magnitude_of(point["flux"]), _MAG_PER_LN_FLUX * point["flux_err"] / point["flux"]
         if before != before:
             found[_MAG], found[_MAG_ERR] = _rounded(mag), _rounded(error)
         _add(sums, point["band"], days, mag, 1 / (error**2 + _ERROR_FLOOR**2))
@@ -159,7 +161,7 @@ def _last_limit(points: Array, start: int, first: int, found: Array) -> None:
         empty = _stands(point) and abs(point["flux"]) < depth and point["kind"] != DETECTION
         wanted = point["kind"] == LIMIT or math.isnan(found[_LIMIT_MJD])
         if empty and wanted and point["mjd"] < points[first]["mjd"] - SAME_EXPOSURE_DAYS:
-            found[_LIMIT_MJD], found[_LIMIT_MAG] = point["mjd"], _rounded(_magnitude(depth))
+            found[_LIMIT_MJD], found[_LIMIT_MAG] = point["mjd"], _rounded(magnitude_of(depth))
 
 
 @inline

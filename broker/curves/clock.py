@@ -29,7 +29,7 @@ _VOTER_BITS = 13
 _HASH_WEIGHTS = np.cumprod(np.full(MAX_ID_BYTES, 0x9E3779B1, np.uint32), dtype=np.uint32)
 _BALLOT = np.dtype([("voter", "<u2"), ("date", "<f8")])
 _SAVED = struct.Struct("<Bdd?d?dBdB")
-_DAY_MS = 86_400_000
+DAY_MS = 86_400_000
 
 
 class _Rival(NamedTuple):
@@ -75,7 +75,7 @@ class EventClock:
             if not self._count:
                 # The router's time of receipt is stored with the alert, so a restore sees the same present.
                 received_ms = int(heads["received_ms"][stop - 1]) or time.time() * 1000
-                self._follow(_votes(self._block), UNIX_EPOCH_MJD + received_ms / _DAY_MS)
+                self._follow(_votes(self._block), UNIX_EPOCH_MJD + received_ms / DAY_MS)
         return marks, stamps
 
     def bounded(self, leads: Array) -> Array:

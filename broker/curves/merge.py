@@ -8,6 +8,8 @@ from broker.core.arrays import Array
 from broker.core.batch import REJECTIONS, SUMMARY, Reason
 from broker.core.context import BLANK, N_CELLS, merge_row
 from broker.core.photometry import POINT, REJECTED, STANDINGS
+from broker.core.sources import UNIX_EPOCH_MJD
+from broker.curves.clock import DAY_MS, NEAR_DAYS
 from broker.curves.ordering import copy_point, settle
 from broker.curves.selection import SAME_EXPOSURE_DAYS, SPAN
 from broker.curves.state import POINT_BYTES, UnpackedStates, copy_bytes, pack, unpack
@@ -32,6 +34,14 @@ class Arrivals(NamedTuple):
     slots: Array
     marks: Array
     stamps: Array
+    now_ms: int  # for alerts that no router has received
+
+
+@inline
+def _report_time(head: Any, now_ms: int) -> float:
+    """An alert from the future ranks below all others. Among themselves such alerts keep their order."""
+    present = UNIX_EPOCH_MJD + (head["received_ms"] or now_ms) / DAY_MS
+    return float(-1 / head["mjd"] if head["mjd"] > present + NEAR_DAYS else head["mjd"])
 
 
 @inline
@@ -80,7 +90,7 @@ def _merge(
 ) -> tuple[Array, Array, Array, Array]:
     """Update the states. Returns the summaries, spans, points and context cells of a `Merged`."""
     headers, context, reported, point_starts, points, id_starts, ids = work
-    heads, offsets, new_points, new_context, slots, marks, stamps = arrivals
+    heads, offsets, new_points, new_context, slots, marks, stamps, now_ms = arrivals
     largest, total = _room(work, slots, bounds)
     scratch, kept = np.empty(largest, POINT), np.empty(total if keep_curves else 0, POINT)
     spans, kept_context = np.zeros(len(heads), SPAN), new_context.copy()
@@ -100,25 +110,20 @@ def _merge(
             for cell in range(N_CELLS):
                 context[slot, cell] = BLANK[cell]
         is_new = header["revision"] == 0 and header["n_points"] == 0
-        if head["reason"]:
-            trigger = _rejected_trigger(new_points, offsets[alert], offsets[alert + 1], head["mjd"])
-            if trigger >= 0:
-                start = point_starts[slot]
-                settled = start + header["n_points"]
-                copy_point(points[settled], new_points[trigger])
-                stop = settle(points, start, settled, settled + 1, scratch)
-                header["n_points"] = _keep_newest(points, start, stop - start, bounds.points)
-                header["touched"] = stamps[alert] if is_new else max(header["touched"], stamps[alert])
-                latest[slot] = -1
-            continue
-        if not _remember(ids, id_starts[slot], header, head["alert_id"], bounds.alert_ids):
+        first, last = offsets[alert], offsets[alert + 1]
+        if head["reason"]:  # only its trigger is kept, so that a later history cannot bring that back
+            first = _rejected_trigger(new_points, first, last, head["mjd"])
+            if first < 0:
+                continue
+            last, latest[slot] = first + 1, -1
+        elif not _remember(ids, id_starts[slot], header, head["alert_id"], bounds.alert_ids):
             summary["reason"], summary["revision"] = DUPLICATE, header["revision"]
             continue
 
         start = point_starts[slot]
         settled = stop = start + header["n_points"]
         only_adds = latest[slot] >= 0 and settled > start
-        for index in range(offsets[alert], offsets[alert + 1]):
+        for index in range(first, last):
             only_adds = (
                 only_adds and new_points[index]["mjd"] - points[settled - 1]["mjd"] >= SAME_EXPOSURE_DAYS
             )
@@ -126,8 +131,10 @@ def _merge(
             stop += 1
         stop = settle(points, start, settled, stop, scratch)
         header["n_points"] = _keep_newest(points, start, stop - start, bounds.points)
-        merge_row(new_context, alert, head["mjd"], context, reported, slot)
         header["touched"] = stamps[alert] if is_new else max(header["touched"], stamps[alert])
+        if head["reason"]:
+            continue
+        merge_row(new_context, alert, _report_time(head, now_ms), context, reported, slot)
         header["revision"] += 1
         summary["revision"] = header["revision"]
         for cell in range(N_CELLS):

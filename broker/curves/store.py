@@ -1,5 +1,6 @@
 """The live objects of one partition."""
 
+import time
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 from itertools import compress, pairwise
@@ -151,7 +152,9 @@ def _merge(
     bounds: Bounds,
     keep: bool,
 ) -> tuple[Array, Array, Merged]:
-    arrivals = Arrivals(heads, curves.offsets, curves.points, cells_of(curves.context), *slots_and_times)
+    slots, marks, stamps = slots_and_times
+    cells, now_ms = cells_of(curves.context), int(time.time() * 1000)
+    arrivals = Arrivals(heads, curves.offsets, curves.points, cells, slots, marks, stamps, now_ms)
     joined = np.frombuffer(b"".join(states), np.uint8)
     packed, starts, summaries, spans, points, cells = merge_alerts(
         joined, len(states), arrivals, bounds, keep

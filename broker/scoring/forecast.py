@@ -13,7 +13,7 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.core.batch import PEAK
-from broker.core.photometry import DETECTION, NJY_ZERO_POINT, Curves
+from broker.core.photometry import DETECTION, Curves, magnitude_of
 from broker.kernels.jit import kernel
 from broker.scoring.calibration import AGE_KNOTS, between_knots
 from broker.scoring.trees.ensemble import Trees
@@ -71,7 +71,7 @@ def _find_brightest(offsets: Array, points: Array, peaks: Array) -> None:
             if point["kind"] == DETECTION and point["flux"] > flux:
                 flux, mjd = point["flux"], point["mjd"]
         if flux > 0:
-            peaks[row]["mjd"], peaks[row]["mag"] = mjd, NJY_ZERO_POINT - 2.5 * math.log10(flux)
+            peaks[row]["mjd"], peaks[row]["mag"] = mjd, magnitude_of(flux)
 
 
 @kernel

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -211,3 +213,18 @@ def test_curves_that_mostly_grow_at_their_end_are_the_same_in_a_batch_as_one_by_
     apart = [select(single.merge(alerts_of(alert)), selection) for alert in alerts]
     assert together.summaries.tobytes() == b"".join(view.summaries.tobytes() for view in apart)
     assert together.curves.points.tobytes() == b"".join(view.curves.points.tobytes() for view in apart)
+
+
+@pytest.mark.parametrize("received_ms", [0, 1_700_000_000_000], ids=["now", "in 2023"])
+@pytest.mark.parametrize(("dates", "newest"), [((60000, 60010, 88000), 1), ((87000, 87010, 88000), 2)])
+def test_an_alert_from_the_future_is_not_the_newest_unless_all_are(received_ms, dates, newest):
+    alerts = alerts_of(*(("a", number, [point(date)]) for number, date in enumerate(dates)))
+    alerts.heads["received_ms"], alerts.curves.context["ra"] = received_ms, range(3)
+    for order in permutations(range(3)):
+        snapshots = {}
+        for number in order:
+            store = CurveStore()
+            store.load(snapshots)
+            store.merge(alerts.span(number, number + 1))
+            snapshots = store.snapshots
+        assert store.curve(b"a").context["ra"] == newest

@@ -10,7 +10,7 @@ from broker.alerts.avro.binary import encode_bytes, look_up, text_span
 from broker.alerts.avro.layout import flag, integer, number, text
 from broker.alerts.convert import EARLIER, FORCED_ONLY, TRIGGERING, Draft, Flaw, Format, Rules
 from broker.core.arrays import Array
-from broker.core.photometry import DETECTION_SNR, NJY_ZERO_POINT
+from broker.core.photometry import DETECTION_SNR, NJY_ZERO_POINT, magnitude_of
 from broker.core.sources import JD_OF_MJD_ZERO, TAI_MINUS_UTC_DAYS, mjd_of_jd
 from broker.kernels.jit import inline, kernel
 from broker.kernels.memory import address_of, load_byte
@@ -77,7 +77,7 @@ def _njy_per_unit(trigger: Any) -> float:
 
 @inline
 def _magnitude(njy: float) -> float:
-    return float(NJY_ZERO_POINT - 2.5 * np.log10(abs(njy)))
+    return magnitude_of(abs(njy))
 
 
 @kernel
