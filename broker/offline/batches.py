@@ -4,13 +4,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import attrgetter
 from typing import Any, TypeVar
 from zlib import crc32
 
-import msgspec
 import numpy as np
 import polars as pl
+from msgspec.structs import fields as struct_fields
 
 from broker.alerts import Decoder
 from broker.core.arrays import Array
@@ -24,6 +25,7 @@ from broker.offline.alerts import decode_inputs
 from broker.offline.inputs import Inputs
 from broker.pipeline import Pipeline
 from broker.records.table import record_table
+from broker.scoring.explain import Driver
 from broker.scoring.words import explanations_of
 
 Job = TypeVar("Job")
@@ -35,8 +37,7 @@ Explain = Callable[[pl.DataFrame], Array] | None
 FILE_LIMITS = Limits(lifetime_days=1e9)
 _THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _POINTS_PER_JOB = 1 << 15
-_DRIVER = {"feature": pl.String, "value": pl.Float64, "unit": pl.String, "meaning": pl.String}
-_EXPLANATION = pl.List(pl.Struct({**_DRIVER, "contribution": pl.Float64}))
+_DRIVER = pl.Schema({field.name: str if field.type is str else float for field in struct_fields(Driver)})
 
 
 def classify_curves(
@@ -121,13 +122,19 @@ def _table(records: Records, pipeline: Pipeline, explain: Explain) -> pl.DataFra
         return table
     chosen = np.flatnonzero(explain(table)[records.classified])
     fields = explanations_of(pipeline.model, records.pick(chosen))
-    drivers = pl.Series([*map(msgspec.json.encode, fields["explanation"]), None], dtype=pl.Binary)
-    rows = np.full(table.height, len(chosen))
-    rows[records.classified[chosen]] = np.arange(len(chosen))
+    places = pl.Series(dtype=pl.UInt32).clear(table.height)
+    places.scatter(records.classified[chosen], np.arange(len(chosen)))
     return table.with_columns(
-        why=pl.Series([*fields["why"], None], dtype=pl.String).gather(rows),
-        explanation=drivers.cast(pl.String).gather(rows).str.json_decode(_EXPLANATION),
+        why=pl.Series(fields["why"], dtype=pl.String).gather(places),
+        explanation=_driver_lists(fields["explanation"]).gather(places),
     )
+
+
+def _driver_lists(lists: list[list[Driver]]) -> pl.Series:
+    """All of one model's lists are equally long."""
+    flat = list(chain.from_iterable(lists))
+    drivers = pl.DataFrame({name: list(map(attrgetter(name), flat)) for name in _DRIVER}, _DRIVER).to_struct()
+    return drivers.reshape((len(lists), len(lists[0]))).arr.to_list() if lists else drivers.implode().clear()
 
 
 def _ordered(tables: list[pl.DataFrame], places: list[Any]) -> pl.DataFrame:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from broker.alerts import Cuts
+from broker.alerts.cuts import Cuts, cuts_row
 from broker.config.deployment import Config, load_config
 from broker.config.properties import expand
 from broker.errors import InputError, unknown
@@ -81,8 +81,7 @@ def _cuts_of(config: Config, model: str) -> Cuts | bool:
     if not (config.cuts and config.model and any(model == each.model for each in config.more_models)):
         return config.cuts
     cuts = config.cuts if isinstance(config.cuts, Cuts) else Cuts()
-    narrow = read_manifest(find_bundle(config.model)).supernovae_only
-    return replace(cuts, **{name: narrow for name, value in asdict(cuts).items() if value is None})
+    return Cuts(*cuts_row(cuts, read_manifest(find_bundle(config.model)).supernovae_only).item())
 
 
 def reading_options(model: Model | None, cuts: Cuts | None) -> dict[str, Any]:

@@ -37,8 +37,8 @@ class Sieve:
     def __call__(self, tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """The tables must come in order, for the sake of `once`."""
         for table in tables:
-            column, keep = _columns_of(table), self.may_keep(table)
-            names = []
+            column, names = _columns_of(table), []
+            keep = self._meets_where(column, table)
             for name, (settings, condition) in self._filters.items():
                 rows = np.flatnonzero(_met(condition, column, table))
                 rows = rows[
@@ -56,13 +56,15 @@ class Sieve:
 
     def may_keep(self, table: pl.DataFrame) -> NDArray[np.bool_]:
         """Leaves `once` aside, and so can be asked from any thread. Only these rows need explaining."""
-        column, keep = _columns_of(table), np.ones(table.height, bool)
-        if self._where:
-            of_status = any(test.field in ("status", "reason") for test in tests_of(self._where))
-            keep &= meets(self._where, column) if of_status else _met(self._where, column, table)
-        if self._only:
-            keep &= _met(self._filters[self._only][1], column, table)
-        return keep
+        column = _columns_of(table)
+        keep = self._meets_where(column, table)
+        return keep & _met(self._filters[self._only][1], column, table) if self._only else keep
+
+    def _meets_where(self, column: Callable[[str], Array], table: pl.DataFrame) -> NDArray[np.bool_]:
+        if not self._where:
+            return np.ones(table.height, bool)
+        of_status = any(test.field in ("status", "reason") for test in tests_of(self._where))
+        return meets(self._where, column) if of_status else _met(self._where, column, table)
 
 
 def _met(condition: Condition, column: Callable[[str], Array], table: pl.DataFrame) -> NDArray[np.bool_]:
