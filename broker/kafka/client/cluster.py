@@ -3,12 +3,14 @@
 Two kinds of admin call can abort librdkafka 2.16. Those sent to a group's coordinator, such as
 `describe_consumer_groups` (its issue 4605), are never made. `list_offsets` and `delete_records` look up their
 leaders on the calling thread, and corrupt memory if a timeout or new metadata wakes the client's own thread
-meanwhile. So they are made only when the leaders are known, and never with a timeout of less than seconds.
+meanwhile. So offsets are asked through a consumer, whose look-up shares nothing with that thread, and
+records are deleted only when the leaders are known.
 """
 
 import logging
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from copy import copy
@@ -16,10 +18,10 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import (
-    OFFSET_INVALID,
+    OFFSET_BEGINNING,
+    OFFSET_END,
     Consumer,
     ConsumerGroupState,
-    IsolationLevel,
     KafkaError,
     KafkaException,
     Producer,
@@ -31,7 +33,6 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
     ClusterMetadata,
     ConfigResource,
-    OffsetSpec,
     ResourceType,
 )
 
@@ -137,6 +138,7 @@ class Cluster:
         self._client_log.parent = log
         self._client_log.addFilter(self._redact_record)
         self.admin: AdminClient = self._client(AdminClient, {}, {})
+        self._askers: deque[Consumer] = deque()  # idle ones, as a consumer serves one thread at a time
 
     def impatient(self) -> "Cluster":
         """The same cluster for another thread. Its calls try once, and raise NoAnswer."""
@@ -262,15 +264,15 @@ class Cluster:
         return self.persist(ask)
 
     def oldest(self, places: Iterable[Place]) -> dict[Place, int]:
-        return self._offsets(places, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        return self._offsets(places, OFFSET_BEGINNING)
 
     def ends(self, places: Iterable[Place]) -> dict[Place, int]:
         """The offset after the last message, whether or not its transaction has finished."""
-        return self._offsets(places, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        return self._offsets(places, OFFSET_END)
 
     def offsets_at(self, places: Iterable[Place], time_ms: int) -> dict[Place, int]:
         ends = self.ends(places)
-        found = self._offsets(ends, OffsetSpec.for_timestamp(time_ms))
+        found = self._offsets(ends, max(time_ms, 0))
         return {place: offset if offset >= 0 else ends[place] for place, offset in found.items()}
 
     def committed(
@@ -317,33 +319,48 @@ class Cluster:
 
         return self.persist(ask)
 
-    def have_leaders(self, places: Iterable[Place]) -> bool:
+    def have_leaders(self, places: Iterable[Place], client: Consumer | None = None) -> bool:
         """Whether an admin call about these partitions is safe now. Asking also updates the client."""
-        metadata = self.admin.list_topics(timeout=CALL_SECONDS)
+        metadata = (self.admin if client is None else client).list_topics(timeout=CALL_SECONDS)
         for topic, number in places:
             partitions = metadata.topics[topic].partitions if topic in metadata.topics else {}
             if number not in partitions or partitions[number].leader not in metadata.brokers:
                 return False
         return True
 
-    def _offsets(self, places: Iterable[Place], which: OffsetSpec) -> dict[Place, int]:
+    def _offsets(self, places: Iterable[Place], when: int) -> dict[Place, int]:
+        """At a time in milliseconds. In its place Kafka takes OFFSET_BEGINNING and OFFSET_END too."""
         places, started = list(places), time.monotonic()
-        asked = {TopicPartition(*place): which for place in places}
 
         def ask() -> dict[Place, int]:
-            if not self.have_leaders(places):
-                self._raise_if_gone({topic for topic, _ in places}, started)
-                raise _not_yet("a partition has no leader")
-            answers = self.admin.list_offsets(
-                asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=CALL_SECONDS
-            )
-            offsets = {(key.topic, key.partition): answer.result().offset for key, answer in answers.items()}
-            # The client drops the error of a server that does not answer, and leaves this in its place.
-            if OFFSET_INVALID in offsets.values():
-                raise _not_yet("a partition's leader does not answer")
-            return offsets
+            with self._asker() as consumer:
+                if not self.have_leaders(places, consumer):
+                    self._raise_if_gone({topic for topic, _ in places}, started)
+                    raise _not_yet("a partition has no leader")
+                answers = consumer.offsets_for_times(
+                    [TopicPartition(*at, when) for at in places], CALL_SECONDS
+                )
+            for answer in answers:
+                if answer.error:
+                    raise KafkaException(answer.error)
+                if answer.offset < 0 and when < 0:  # the question is left in the place of a missing answer
+                    raise _not_yet("a partition's leader does not answer")
+            return {(answer.topic, answer.partition): answer.offset for answer in answers}
 
-        return self.persist(ask) if asked else {}
+        return self.persist(ask) if places else {}
+
+    @contextmanager
+    def _asker(self) -> Iterator[Consumer]:
+        """A consumer that reads nothing, and never joins its group."""
+        try:
+            consumer = self._askers.pop()
+        except IndexError:
+            consumer = self._client(Consumer, {}, _CONSUMER | {"isolation.level": "read_uncommitted"})
+        try:
+            consumer.consume(1000, 0)  # its reports would pile up
+            yield consumer
+        finally:
+            self._askers.append(consumer)
 
     def _raise_if_gone(self, topics: set[str], started: float) -> None:
         lasting = time.monotonic() - started > CALL_SECONDS

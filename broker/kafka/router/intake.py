@@ -25,7 +25,7 @@ from broker.kafka.client.streams import OutOfRange, Writer, without_errors
 from broker.kafka.router.bookmarks import Bookkeeper
 from broker.kafka.router.keys import SchemaKeys
 from broker.kafka.router.positions import InputTopics, all_places, find_input, unread
-from broker.kafka.router.vanished import QUIET_MS, WATCHED_MS, Auditor
+from broker.kafka.router.vanished import QUIET_MS, WATCHED_MS, Auditor, Sights, sights_after
 from broker.kafka.topics.ledger import Bookmark, Ledger, now_ms, read_ledger
 from broker.kafka.topics.loss import refuse_loss
 
@@ -39,6 +39,7 @@ class _Look(NamedTuple):
     topics: InputTopics
     seen_ms: int
     marks: dict[Place, Bookmark]  # ours, as they were just before, if their topics are still there
+    sights: Sights
 
 
 class Intake:
@@ -64,6 +65,7 @@ class Intake:
         self._lookout: Lookout[_Look] | None = None
         self._subscribed: InputTopics | None = None
         self._seen_ms = 0
+        self._last_look = _Look({}, 0, {}, {})
         self._audit_due = False
         self._kept_at_start: dict[Place, range] = {}
         self._committed: dict[Place, int] = {}
@@ -157,16 +159,18 @@ class Intake:
 
     def _look(self, source: Cluster) -> _Look:
         """For any thread. The ids are asked last, so that they vouch for all that was known before."""
-        marks, ends = self._books.marks, {}
+        marks, last, asked_ms, ends = self._books.marks, self._last_look, now_ms(), {}
         with suppress(NoAnswer, TopicGone, KafkaException):
-            ends = source.impatient().ends(marks)
+            ends = source.impatient().ends(all_places(last.topics))
         topics = find_input(source, self._config.input)
         vouched = {
             place: replace(mark, end=max(mark.end, ends.get(place, 0)))
             for place, mark in marks.items()
             if mark.topic in topics and topics[mark.topic].id == mark.topic_id
         }
-        return _Look(topics, now_ms(), vouched)
+        sights = sights_after(last.sights, last.topics, ends, asked_ms, topics)
+        self._last_look = look = _Look(topics, now_ms(), vouched, sights)
+        return look
 
     def _follow(self, look: _Look) -> None:
         if look.seen_ms < self._seen_ms:
@@ -174,7 +178,7 @@ class Intake:
         changed, was_away = look.topics != self._subscribed, look.seen_ms - self._seen_ms > WATCHED_MS
         if changed or was_away or self._audit_due or self._auditor.is_waiting:
             self._audit_due = False
-            self._auditor.audit(look.topics, look.seen_ms)
+            self._auditor.audit(look.topics, look.seen_ms, look.sights)
         self._seen_ms = look.seen_ms
         self._books.confirm(look.marks, look.seen_ms)
         if changed:

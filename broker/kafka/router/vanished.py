@@ -5,17 +5,19 @@ Only the ledger can tell: Kafka deletes a group's offsets together with their to
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from confluent_kafka import KafkaException
+from msgspec.structs import replace
 
 from broker.config.deployment import Config, Input
 from broker.kafka.client.cluster import Cluster, TopicGone
+from broker.kafka.client.offsets import Place
 from broker.kafka.client.streams import Writer
 from broker.kafka.router.positions import InputTopics, all_places
-from broker.kafka.topics.ledger import Bookmark, Ledger, Watch, read_ledger, write_ledger
+from broker.kafka.topics.ledger import Bookmark, Ledger, Watch, now_ms, read_ledger, write_ledger
 from broker.kafka.topics.loss import declare_loss
 
 log = logging.getLogger(__name__)
@@ -26,6 +28,32 @@ WATCHED_MS = 6000  # a topic that is missed so soon after it was seen had a read
 # How long a topic must stay away: one server can lag, and a reader may still have to write its last offset.
 GRACE_MS = {"stopped": 1000, "released": 1000, "reading": 10_000}
 _USUAL_RETENTION_MS = 7 * 24 * _HOUR_MS
+
+
+class Sight(NamedTuple):
+    """How far an input partition reached when this worker last asked, whoever read it."""
+
+    end: int
+    seen_ms: int
+    missed_ms: int = 0  # when its topic was first found gone
+
+
+Sights = Mapping[tuple[Place, str], Sight]  # by partition and topic id
+
+
+def sights_after(
+    before: Sights, asked: InputTopics, ends: Mapping[Place, int], asked_ms: int, topics: InputTopics
+) -> Sights:
+    """`ends` were asked of the topics `asked`. They count for those that are still there as `topics`."""
+    now, sights = now_ms(), {}
+    fresh = {(place, asked[place[0]].id): Sight(end, asked_ms) for place, end in ends.items()}
+    for key in fresh.keys() | before.keys():
+        (topic, _), topic_id = key
+        if topic in topics and topics[topic].id == topic_id:
+            sights[key] = (fresh.get(key) or before[key])._replace(missed_ms=0)
+        elif key in before and now - before[key].seen_ms < QUIET_MS:
+            sights[key] = before[key]._replace(missed_ms=before[key].missed_ms or now)
+    return sights
 
 
 class Verdict(NamedTuple):
@@ -43,23 +71,29 @@ def orphans(ledger: Ledger, topics: InputTopics, wanted: Input) -> list[Bookmark
     ]
 
 
-def judge(mark: Bookmark, replaced: bool, missed_ms: int) -> Verdict:
-    """Of an orphan whose topic was first missed at this time."""
+def judge(mark: Bookmark, replaced: bool, missed_ms: int, sight: Sight | None = None) -> Verdict:
+    """Of an orphan whose topic was first missed at this time. A sight stands in for a reader that is down."""
     checked_offset, checked_end = mark.checked
+    if sight:
+        mark, checked_end = replace(mark, end=max(mark.end, sight.end)), max(checked_end, sight.end)
     behind = (checked_end if replaced else mark.end) - mark.offset
     if behind > 0 and mark.reader != "reading":
         return Verdict(lost=behind)
     watched = mark.reader == "released" and missed_ms - mark.seen_ms <= WATCHED_MS
+    watched |= sight is not None and 0 <= sight.missed_ms - sight.seen_ms <= WATCHED_MS
     in_use = mark.seen_ms - mark.grew_ms < QUIET_MS and mark.grew_ms > 0
     maybe_behind = mark.offset < mark.end or (replaced and checked_offset < checked_end)
     return Verdict(doubtful=maybe_behind or (in_use and not watched))
 
 
-def findings(marks: Iterable[tuple[Bookmark, int]], topics: InputTopics) -> tuple[list[str], list[str]]:
+def findings(
+    marks: Iterable[tuple[Bookmark, int]], topics: InputTopics, sights: Sights
+) -> tuple[list[str], list[str]]:
     """Losses and doubts in words, for orphans and the times at which they were first missed."""
     verdicts = defaultdict(list)
     for mark, missed_ms in marks:
-        verdicts[mark.topic].append(judge(mark, mark.topic in topics, missed_ms))
+        sight = sights.get((mark.place, mark.topic_id))
+        verdicts[mark.topic].append(judge(mark, mark.topic in topics, missed_ms, sight))
     losses, doubts = [], []
     for topic, found in verdicts.items():
         what = (
@@ -114,7 +148,7 @@ class Auditor:
     def accept_loss(self, ledger: Ledger, topics: InputTopics) -> None:
         self._accepted = {mark.key for mark in orphans(ledger, topics, self._config.input)}
 
-    def audit(self, topics: InputTopics, seen_ms: int) -> None:
+    def audit(self, topics: InputTopics, seen_ms: int, sights: Sights) -> None:
         """Raises BrokerError for a loss, whose bookmarks stay until a worker accepts it."""
         config, ledger = self._config, read_ledger(self._own, self._config.ledger)
         if doubt := absence(self._source, config.input, ledger, topics, seen_ms):
@@ -126,7 +160,7 @@ class Auditor:
         due = [mark for mark in marks if mark.topic not in early]
         for topic in sorted({mark.topic for mark in due}):
             own = [(mark, missed[mark.key]) for mark in due if mark.topic == topic]
-            losses, doubts = findings(own, topics)
+            losses, doubts = findings(own, topics, sights)
             for loss in losses:
                 declare_loss(loss, accepted=all(mark.key in self._accepted for mark, _ in own))
             for doubt in doubts:

@@ -135,7 +135,9 @@ class _Checks:
         with self._source.explained():
             self._source.require_group()
             topics, now = find_input(self._source, config.input), now_ms()
-            losses, doubts = findings(((mark, now) for mark in orphans(ledger, topics, config.input)), topics)
+            losses, doubts = findings(
+                ((mark, now) for mark in orphans(ledger, topics, config.input)), topics, {}
+            )
             if losses:
                 refuse_loss(losses[0])
             doubts += filter(None, [absence(self._source, config.input, ledger, topics, now)])

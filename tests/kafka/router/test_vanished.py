@@ -1,6 +1,7 @@
 """Input topics that are deleted or replaced: what is known to be lost, what may be, and what is not."""
 
 import time
+from contextlib import closing
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -10,7 +11,7 @@ from broker.errors import BrokerError
 from broker.kafka.client.offsets import LABEL
 from broker.kafka.router import stage, vanished
 from broker.kafka.router.intake import Intake
-from broker.kafka.router.vanished import QUIET_MS, Verdict, judge
+from broker.kafka.router.vanished import QUIET_MS, Sight, Verdict, judge
 from broker.kafka.topics.ledger import Bookmark, Watch, now_ms, read_ledger, write_ledger
 from tests.kafka.deployment import eventually
 from tests.kafka.fixtures import NEEDS_KAFKA
@@ -39,6 +40,20 @@ READ = Bookmark("night", 0, 50, "id", 50, (50, 50), NOW - 1000, NOW - 2000, "rel
 )
 def test_verdicts(changes, replaced, verdict):
     assert judge(replace(READ, **changes), replaced, NOW) == verdict
+
+
+@pytest.mark.parametrize(
+    ("reader", "sight", "verdict"),
+    [
+        ("reading", Sight(50, NOW - 2000, NOW), Verdict()),
+        ("stopped", Sight(50, NOW - 2000, NOW), Verdict()),
+        ("reading", Sight(50, NOW - 60_000, NOW), Verdict(doubtful=True)),
+        ("reading", Sight(80, NOW - 2000, NOW), Verdict(doubtful=True)),
+        ("stopped", Sight(80, NOW - 2000, NOW), Verdict(lost=30)),
+    ],
+)
+def test_verdicts_of_a_worker_that_watched_anothers_partition(reader, sight, verdict):
+    assert judge(replace(READ, reader=reader), False, NOW + 60_000, sight) == verdict
 
 
 @pytest.fixture
@@ -95,6 +110,26 @@ def test_a_topic_in_use_that_goes_while_no_worker_runs_is_reported_once(nightly,
     nightly.run()
     (doubt,) = doubts(caplog)
     assert f"{nightly.night} has been deleted" in doubt
+
+
+@pytest.mark.parametrize("more", [0, 5], ids=["all was read", "more came"])
+def test_a_topic_that_goes_while_its_reader_is_dead_is_judged_by_another_worker(
+    nightly, sky, caplog, monkeypatch, more
+):
+    monkeypatch.setitem(vanished.GRACE_MS, "reading", 0)
+    monkeypatch.setattr(vanished, "WATCHED_MS", 60_000)
+    nightly.send(sky.payloads[:100], nightly.night)
+    nightly.run()
+    (mark,) = read_ledger(nightly.cluster, nightly.config.ledger).bookmarks.values()
+    write_ledger(nightly.writer, nightly.config.ledger, [replace(mark, reader="reading")])
+    nightly.send(sky.payloads[100 : 100 + more], nightly.night)
+    # It is never polled, so the partition stays the dead worker's.
+    with closing(Intake(nightly.cluster, nightly.cluster, nightly.config)) as other:
+        other.join()
+        eventually(lambda: other._last_look.sights)
+        nightly.delete_topics(nightly.night)
+        eventually(lambda: other.watch() or not read_ledger(nightly.cluster, nightly.config.ledger).bookmarks)
+    assert len(doubts(caplog)) == bool(more)
 
 
 def test_an_absence_longer_than_the_retention_is_reported(nightly, caplog):
