@@ -4,7 +4,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +16,17 @@ from broker.alerts import Cuts, Decoder
 from broker.alerts.decoder import Keys, Payloads
 from broker.catalogues.settings import Catalogue, check_names
 from broker.core.arrays import Array, concatenate_rows
-from broker.core.batch import ALERT_HEADER, Alerts, Decoded, Matches, Reason, Records, Scores
+from broker.core.batch import (
+    ALERT_HEADER,
+    Alerts,
+    Decoded,
+    Matches,
+    Reason,
+    Records,
+    Scores,
+    Unreadable,
+    concatenate_alerts,
+)
 from broker.core.context import unknown_context
 from broker.core.photometry import DETECTION, POINT, Curves
 from broker.core.quality import Defect, by_cause
@@ -35,6 +45,7 @@ log = logging.getLogger(__name__)
 
 # Alerts scored at a time: enough to spread the cost of a call, few enough for their curves to stay in cache.
 _CHUNK = 1024
+_DOWNLOAD_KEYS = ("candidates", "detections")  # Lasair's and ALeRCE's
 
 
 class Pipeline:
@@ -43,9 +54,8 @@ class Pipeline:
     `model` is a shipped model's name or a bundle's folder. `format` is native, ztf, rubin or elasticc.
     `cuts=False` scores everything that can be scored. `schemas` is the folder or registry URL that
     Confluent-framed Rubin alerts need. `catalogues` are as in a configuration. `more_models` score the same
-    curves. With `where`, `process` gives only those of the main model's
-    records that meet the conditions. `broker` is fink,
-    babamul or lasair, for that broker's messages.
+    curves. With `where`, `process` gives only those of the main model's records that meet the conditions.
+    `broker` is fink, babamul or lasair, for that broker's messages.
     """
 
     def __init__(
@@ -80,7 +90,10 @@ class Pipeline:
         `payloads` are messages as bytes, or the dicts of a broker's client. Fink's messages need `keys`.
         `outcomes` accounts for the other alerts.
         """
+        payloads = list(payloads) if isinstance(payloads, Iterator) else payloads
         alerts, unreadable, dropped = self.decode(payloads, keys=keys)
+        if unreadable and isinstance(payloads, Sequence):
+            alerts, unreadable = self._with_downloads(payloads, alerts, unreadable)
         self._dropped += dropped
         records, *others = self.score_all(alerts)
         self.store.expire()
@@ -94,6 +107,33 @@ class Pipeline:
         for encode, more in zip(self._encoders[1:], others, strict=True):
             messages += encode(more)
         return messages
+
+    def _with_downloads(
+        self, payloads: Sequence[Any], alerts: Alerts, failures: list[Unreadable]
+    ) -> tuple[Alerts, list[Unreadable]]:
+        """A whole light curve, as the clients of ALeRCE and of Lasair's ZTF give it, counts as one alert."""
+        parts, unreadable = [alerts], []
+        for failure in failures:
+            payload = payloads[failure.message]
+            if not isinstance(payload, Mapping) or payload.keys().isdisjoint(_DOWNLOAD_KEYS):
+                unreadable.append(failure)
+                continue
+            from broker.files import table_light_curves  # the readers of tables take a while to import
+
+            try:
+                batches = table_light_curves(
+                    payload, self.model.survey, cuts=self.cuts, facts=False, real_sky=True
+                )
+                found = concatenate_alerts([batch.whole_alerts() for batch in batches])
+            except InputError as error:
+                unreadable.append(Unreadable(failure.message, str(error)))
+                continue
+            found.heads["message"] = failure.message
+            parts.append(found)
+            if not found.size:
+                unreadable.append(Unreadable(failure.message, "the light curve has no valid point"))
+        joined = concatenate_alerts(parts)
+        return joined.take(joined.heads["message"].argsort(kind="stable")), unreadable
 
     @property
     def outcomes(self) -> Counter[str]:

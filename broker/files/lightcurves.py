@@ -49,6 +49,14 @@ class LightCurves(NamedTuple):
         curves = Curves(np.arange(len(points) + 1), points, self.curves.context.take(owners))
         return Alerts(self.object_ids.take(owners), heads, curves)
 
+    def whole_alerts(self) -> Alerts:
+        """One alert for each object that has points. Its id changes when any of them does."""
+        curves = self.take(np.flatnonzero(self.curves.lengths))
+        epochs, offsets = curves.epoch_alerts().heads, curves.curves.offsets
+        heads = epochs[offsets[1:] - 1]
+        heads["alert_id"] = heads["source_id"] = np.bitwise_xor.reduceat(epochs["alert_id"], offsets[:-1])
+        return Alerts(curves.object_ids, heads, curves.curves)
+
 
 def _hash_ids(object_ids: NDArray[np.bytes_]) -> Array:
     digest = np.zeros(len(object_ids), np.uint64)

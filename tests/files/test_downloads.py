@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from broker import classify
+from broker import Pipeline, classify
 from broker.errors import InputError
 from broker.surveys import LSST, ZTF
+from tests.alerts.made import ztf_packet
 from tests.files.samples import kinds_of, read_table, read_text
 
 NAME = "ZTF26aaaaaaa"
@@ -95,6 +96,22 @@ def assert_clean(light_curves):
 def test_replies_in_a_file_and_in_memory(tmp_path, reply):
     assert_clean(read_text(tmp_path, json.dumps(reply), ZTF, "reply.json", real_sky=True))
     assert_clean(read_table(reply, ZTF, real_sky=True))
+
+
+@pytest.mark.parametrize("service", ["Lasair", "ALeRCE"])
+def test_a_pipeline_takes_a_whole_curve_as_one_alert(service):
+    reply, pipeline = REPLIES[service], Pipeline("ztf", "ztf")
+    payloads = [
+        reply,
+        ztf_packet("ZTF26bbbbbbb"),
+        reply,
+        {"objectId": NAME, "candidates": []},
+        {"detections": 1},
+    ]
+    first, second = map(json.loads, pipeline.process(iter(payloads)))
+    assert [first["object_id"], second["object_id"]] == [NAME, "ZTF26bbbbbbb"]
+    assert first["probabilities"]["Ia"] == classify(reply, "ztf")["p_Ia"][0] and first["mjd"] == 61006.25
+    assert pipeline.outcomes == {"classified": 2, "duplicate": 1, "unreadable": 2}
 
 
 @pytest.mark.parametrize("text", EXPORTS.values(), ids=EXPORTS)
