@@ -19,7 +19,7 @@ from broker.kernels.jit import cache_folder
 
 log = logging.getLogger(__name__)
 
-_FORMAT = 1  # raised when an index, or the reading of a file, changes
+_FORMAT = 2  # raised when an index, or the reading of a file, changes
 _LEAST_CACHED_BYTES = 2**20
 
 Signature = tuple[tuple[int, ...], ...]

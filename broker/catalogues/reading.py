@@ -15,14 +15,19 @@ from broker.core.context import CONTEXT_FIELDS
 from broker.errors import InputError, unknown
 from broker.features.shape.measure import luminosity_distance_pc
 from broker.files.formats.detect import read_files
+from broker.files.photometry.angles import read_angles
 from broker.files.photometry.columns import ColumnName, parse_column, plain
-from broker.files.photometry.observations import read_angles
 from broker.files.photometry.raw_table import RawTable
 from broker.kernels.jit import uncompiled
 
 log = logging.getLogger(__name__)
 
 _LARGEST_REDSHIFT = next(field.valid[1] for field in CONTEXT_FIELDS if field.name == "redshift")
+_KINDS_OF_ROW = ("target", "source", "star", "galaxy", "host", "sn", "transient", "identifier")
+_POSITION_NAMES = {
+    "ra": re.compile("(ra|alpha)(j?2000)?(deg|hms|hours?|hrs?|str)?"),
+    "dec": re.compile("(dec?|delta)(j?2000)?(deg|dms|str)?"),
+}
 _MPC_PER_UNIT = {"pc": 1e-6, "kpc": 1e-3, "gpc": 1e3}
 
 
@@ -47,7 +52,8 @@ class _OneColumn(RawTable):
 def read_blocks(settings: Catalogue) -> Iterator[CatalogueBlock]:
     """Leaves out rows without a position. Raises InputError for what cannot be one."""
     tables = placed = unplaced = 0
-    for table, _ in read_files([settings.file], all_keys=True):
+    columns = settings.id or "name", settings.ra or "ra", settings.dec or "dec"
+    for table, _ in read_files([settings.file], all_keys=True, columns=columns):
         if not isinstance(table, RawTable):
             raise InputError(f"{settings.file} holds light curves, and not a table of positions.")
         ra, dec = _degrees(table, "ra", settings.ra), _degrees(table, "dec", settings.dec)
@@ -57,11 +63,17 @@ def read_blocks(settings: Catalogue) -> Iterator[CatalogueBlock]:
         errors = settings.redshift_err
         error = _positive(table, errors)[keep] if isinstance(errors, str) else None
         yield CatalogueBlock(ra[keep], dec[keep], redshift, error, ids)
-        tables, placed, unplaced = tables + 1, placed + keep.sum(), unplaced + (~keep).sum()
+        tables, placed = tables + 1, placed + keep.sum()
+        unplaced += 0 if keep.all() else _filled_rows(table.frame.filter(~keep))
     if not tables or (unplaced and not placed):
         raise InputError(f"{settings.file} has no row with a position.")
     if unplaced:
         log.warning("Left out %d rows of %s, which have no position.", unplaced, settings.file)
+
+
+def _filled_rows(frame: pl.DataFrame) -> int:
+    texts, others = pl.col(pl.String).str.contains(r"\S"), pl.exclude(pl.String).is_not_null()
+    return int(frame.select(pl.any_horizontal(texts, others)).to_series().sum())
 
 
 def _alone(table: RawTable, name: str) -> RawTable:
@@ -75,22 +87,31 @@ def _alone(table: RawTable, name: str) -> RawTable:
 
 def _ids(table: RawTable) -> pl.Series:
     cells = table.cells("object_id")
-    return cells if cells.dtype.is_integer() else table.object_ids()
+    return (
+        cells
+        if cells.dtype.is_integer()
+        else table.object_ids().str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True)
+    )
 
 
 def _id_column(table: RawTable) -> str | None:
     names = table.frame.columns
     usual = [column.name for column in table.roles.get("object_id", [])]
     alike = [name for name in names if re.search(r"(?i:[_ ]id|name|designation)$|[a-z]I[dD]$", name.strip())]
+    alike += [name for name in names if plain(name) in _KINDS_OF_ROW]
     return next(iter([name for name in names if plain(name) == "id"] + usual + alike), None)
 
 
 def _degrees(table: RawTable, role: str, name: str | None) -> Array:
-    if not name and role not in table.roles:
+    usual = [column.name for column in table.roles.get(role, [])]
+    alike = [
+        each for each in table.frame.columns if _POSITION_NAMES[role].fullmatch(parse_column(each).alias)
+    ]
+    if not (name := name or next(iter(usual + alike), None)):
         raise table.error(
             f"no column gives {role}. Name one with `{role}:`, from {', '.join(table.frame.columns[:50])}"
         )
-    table = _alone(table, name or table.roles[role][0].name)
+    table = _alone(table, name)
     degrees = read_angles(table, role)
     low, high = (-180, 360) if role == "ra" else (-90, 90)
     degrees = np.where(np.isin(degrees, (-999, -9999)), np.nan, degrees)

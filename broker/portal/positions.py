@@ -1,18 +1,19 @@
 """Positions on the sky as people type them, and as the archive indexes them."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from broker.core.arrays import Array
 from broker.errors import InputError
+from broker.files.photometry.angles import sexagesimal_degrees
+from broker.monitor.logs import printable
 
 ZONES_PER_DEGREE = 10  # the archive's rows depend on it
 MAX_RADIUS_ARCSEC = 648_000
-_SEXAGESIMAL = re.compile(r"""([+-]?)(\d{1,3})[:hd°\s]+([0-5]?\d)[:m'\s]+([0-5]?\d(?:\.\d*)?)[s"]?""")
 
 
 class Cone(NamedTuple):
@@ -57,7 +58,7 @@ def parse_cone(near: Sequence[str | float]) -> Cone:
     """RA in degrees or as hours:minutes:seconds, declination likewise in degrees, and arcseconds."""
     if isinstance(near, str) or len(near) != 3:
         raise InputError("`near` is three values: right ascension, declination and a radius in arcseconds.")
-    cone = Cone(parse_angle(near[0], 15), parse_angle(near[1]), parse_angle(near[2]))
+    cone = Cone(parse_angle(near[0], in_hours=True), parse_angle(near[1]), _number(near[2]))
     if not 0 <= cone.ra <= 360:
         raise InputError(f"A right ascension is 0 to 360 degrees, or as 12:30:49.4, not {near[0]!r:.40}.")
     if not -90 <= cone.dec <= 90:
@@ -69,15 +70,15 @@ def parse_cone(near: Sequence[str | float]) -> Cone:
     return cone
 
 
-def parse_angle(given: str | float, degrees_per_unit: float = 1) -> float:
-    """Degrees, or NaN. The unit is that of the first part of a sexagesimal angle."""
-    text = str(given).strip().replace("\N{MINUS SIGN}", "-")
-    if parts := _SEXAGESIMAL.fullmatch(text):
-        units = int(parts[2]) + int(parts[3]) / 60 + float(parts[4]) / 3600
-        return (-units if parts[1] == "-" else units) * (
-            1 if "d" in text or "°" in text else degrees_per_unit
-        )
+def parse_angle(given: str | float, in_hours: bool = False) -> float:
+    """Degrees, or NaN. `in_hours` is said of a sexagesimal angle."""
+    if math.isnan(degrees := _number(given)):
+        return float(sexagesimal_degrees(pl.Series([printable(str(given).strip())]), in_hours)[0])
+    return degrees
+
+
+def _number(given: str | float) -> float:
     try:
-        return float(text)
+        return float(str(given).replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return math.nan

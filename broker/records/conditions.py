@@ -6,12 +6,13 @@ without `not`. The parser moves each `not` into the tests, so the tree means the
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from broker.core.sources import JD_OF_MJD_ZERO
 from broker.errors import InputError, unknown
 
 MAX_CHARACTERS, MAX_TESTS, MAX_NESTING = 20_000, 200, 16
@@ -56,16 +57,31 @@ class Term(NamedTuple):
     is_number: bool
     is_share: bool = False  # so that `p_Ia > 80` is refused
     words: Sequence[str] = ()  # the only values of a text, if they are known
+    is_mjd: bool = False  # so that a JD is refused
 
 
 Vocabulary: TypeAlias = Mapping[str, Term]
 
 _OPPOSITES: dict[str, Operator] = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 _MIRRORED = str.maketrans("<>", "><")
-_SPELLINGS = {"=": "==", "<>": "!=", "[": "(", "]": ")"}
-_KEYWORDS = ("and", "or", "not", "in", "is", "null")
+_SPELLINGS = {
+    "=": "==", "<>": "!=", "≠": "!=", "=<": "<=", "≤": "<=", "=>": ">=", "≥": ">=", "!": "not",
+    "[": "(", "{": "(", "]": ")", "}": ")", "&": "and", "&&": "and", "|": "or", "||": "or",
+    "none": "null", "nan": "null",
+}  # fmt: skip
+_KEYWORDS = ("and", "or", "not", "in", "is", "between", "null", "none", "nan")
+# Editors and chats make quotation marks curly.
+_SINGLE, _DOUBLE = "'`\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}", '"“”„'
 _TOKEN = re.compile(
-    r"""(?P<quoted>"[^"]*"|'[^']*')|(?P<sign><>|[<>=!]=?|[][(),'"])|(?P<bare>[^][\s<>=!(),]+)"""
+    rf"""(?P<quoted>"[^"]*"|'[^']*'|[{_DOUBLE}][^{_DOUBLE}]*[{_DOUBLE}]|[{_SINGLE}][^{_SINGLE}]*[{_SINGLE}])"""
+    rf"|(?P<sign><>|=[<>]|[<>=!]=?|&&?|\|\|?|[][{{}}(),≤≥≠{_SINGLE}{_DOUBLE}])"
+    r"|(?P<bare>[^][{}\s<>=!(),≤≥≠&|]+)"
+)
+_MINUS = re.compile("^[-\N{MINUS SIGN}\N{EN DASH}] ?")
+_OTHER_NAMES = {"color": "colour", "g-r": "colour", "g - r": "colour"}
+_NO_ARITHMETIC = (
+    "a test compares one field with a value; there are no sums, functions or patterns. "
+    "Join tests, as in 'gal_lat < -10 or gal_lat > 10', or list values, as in 'class in (Ia, II)'"
 )
 _SHOWN = 80
 
@@ -106,7 +122,7 @@ def _tokens(text: str) -> list[_Token]:
         if match.lastgroup == "quoted":
             tokens.append(_Token("quoted", word[1:-1]))
         elif match.lastgroup == "sign" or word.lower() in _KEYWORDS:
-            tokens.append(_Token(_SPELLINGS.get(word, word.lower()), word))
+            tokens.append(_Token(_SPELLINGS.get(word.lower(), word.lower()), word))
         elif tokens and tokens[-1].kind == "bare":
             tokens[-1] = _Token("bare", f"{tokens[-1].text} {word}")
         else:
@@ -140,10 +156,16 @@ def _negated(condition: Condition) -> Condition:
 
 def _number(text: str) -> float | None:
     try:
-        number = float(text.replace("\N{MINUS SIGN}", "-"))
+        number = float(_MINUS.sub("-", text))
     except ValueError:
         return None
     return number if math.isfinite(number) else None
+
+
+def _in_any_case(word: str, known: Collection[str]) -> str | None:
+    """The known word that is meant, if only one can be."""
+    alike = [word] if word in known else [each for each in known if each.lower() == word.lower()]
+    return alike[0] if len(alike) == 1 else None
 
 
 def _cut(text: str) -> str:
@@ -183,19 +205,27 @@ class _Parser:
             condition = self._any(depth + 1)
             self._need("a closing bracket", ")")
             return condition
+        if self._ahead[-1].text == "|":
+            raise self._error(_NO_ARITHMETIC)
         first = self._need("a field, as in 'p_Ia > 0.8',", "bare", "quoted").text
         return self._test(self._field(first)) if _number(first) is None else self._range(first)
 
     def _test(self, field: str) -> Condition:
         if self._take("is"):
             negated = bool(self._take("not"))
-            self._need("`null`", "null")
+            if not self._take("null"):
+                raise self._error("`is` goes only with `null`. Compare with a value by == or !=")
             return NullTest(field, negated)
         if self._take("not"):
-            self._need("`in`", "in")
-            return Membership(field, self._list(field), True)
+            if self._ahead[-1].kind not in ("in", "between"):
+                self._need("`in` or `between`")
+            return _negated(self._test(field))
         if self._take("in"):
             return Membership(field, self._list(field))
+        if self._take("between"):
+            low = self._comparison(field, ">=", self._word())
+            self._need("`and`", "and")
+            return AllOf((low, self._comparison(field, "<=", self._word())))
         operator = self._operator()
         if operator in ("==", "!=") and self._take("null"):
             return NullTest(field, operator == "!=")
@@ -223,20 +253,33 @@ class _Parser:
         return Comparison(field, cast(Operator, operator), self._value(field, text))
 
     def _field(self, name: str) -> str:
-        if name not in self._vocabulary:
-            raise unknown("field", _cut(name), self._vocabulary)
-        return name
+        for spelling in (name, _OTHER_NAMES.get(name.lower(), name)):
+            if field := _in_any_case(spelling, self._vocabulary):
+                return field
+        first, *rest = re.split(r"\s|[+*/]", name)
+        is_value = any(name in term.words for term in self._vocabulary.values())
+        is_formula = self._ahead[-1].kind == "(" or (
+            self._ahead[-1].kind != "end" and rest and first in self._vocabulary
+        )
+        if is_formula or (is_value and self._ahead[-1].kind not in _OPPOSITES):
+            raise self._error(_NO_ARITHMETIC)
+        raise unknown("field", _cut(name), self._vocabulary)
 
     def _value(self, field: str, text: str) -> float | str:
         term = self._vocabulary[field]
         if not term.is_number:
             if not text or not text.isprintable():
                 raise self._error("a text is empty or has a control character. `is null` finds unknown ones")
-            if term.words and text not in term.words:
+            if not (word := _in_any_case(text, term.words or [text])):
                 raise unknown(field, _cut(text), term.words)
-            return text
+            return word
         if (number := _number(text)) is None:
-            raise self._error(f"{_cut(text)!r} is not a number")
+            if text in self._vocabulary:
+                raise self._error(_NO_ARITHMETIC)
+            hint = ". Is an `and` missing?" if self._ahead[-1].kind in _OPPOSITES else ""
+            raise self._error(f"{_cut(text)!r} is not a number{hint}")
+        if term.is_mjd and number > JD_OF_MJD_ZERO:
+            raise self._error(f"{field} is an MJD, and that JD is the MJD {number - JD_OF_MJD_ZERO:.10g}")
         if term.is_share and not SHARE[0] <= number <= SHARE[1]:
             raise self._error(f"{field} runs from 0 to 1")
         return number
@@ -258,4 +301,4 @@ class _Parser:
         raise self._error(f"{what} is needed {place}")
 
     def _error(self, cause: str) -> InputError:
-        return InputError(f"In {_cut(self._text)!r}, {cause}.")
+        return InputError(f"In {_cut(self._text)!r}, {cause}{'.' * (cause[-1] != '?')}")

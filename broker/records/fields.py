@@ -14,8 +14,8 @@ from broker.core.context import CONTEXT_FIELDS
 from broker.records.conditions import SHARE
 from broker.surveys import Survey
 
-_STATUSES = [reason.status for reason in Reason]
-_REASONS = [reason.name.lower() if reason else None for reason in Reason]
+STATUSES = [reason.status for reason in Reason]
+REASONS = [reason.name.lower() if reason else None for reason in Reason]
 
 
 class ModelFacts(Protocol):
@@ -129,9 +129,9 @@ RECORD_FIELDS = (
     RecordField("revision", "long", "", "How many alerts of the object have been merged",
                 _of_summary("revision"), nullable=False),
     RecordField("status", "string", "", "What became of the alert",
-                lambda records, _: Choices(_STATUSES, records.summaries["reason"]), nullable=False),
+                lambda records, _: Choices(STATUSES, records.summaries["reason"]), nullable=False),
     RecordField("reason", "string", "", "Why the alert was not classified",
-                lambda records, _: Choices(_REASONS, records.summaries["reason"])),
+                lambda records, _: Choices(REASONS, records.summaries["reason"])),
     RecordField("class", "string", "", "The likeliest class", _likeliest, nullable=False),
     RecordField("probabilities", "probabilities", "", "The probability of each class, to seven decimals",
                 lambda records, _: per_alert(records, rounded(records.scores.probabilities)), SHARE, False),

@@ -27,7 +27,7 @@ from broker.records.conditions import (
     Vocabulary,
     parse_conditions,
 )
-from broker.records.fields import RECORD_FIELDS, Choices, ModelFacts, RecordField
+from broker.records.fields import REASONS, RECORD_FIELDS, STATUSES, Choices, ModelFacts, RecordField
 
 FILTER_HEADER = "filter"  # the Kafka header that names the filter which a message has passed
 _OPERATORS = {
@@ -70,8 +70,15 @@ def vocabulary_of(classes: Iterable[str], fields: Iterable[RecordField] = RECORD
     terms = {f"p_{name}": Term(True, True) for name in classes}
     for field in fields:
         if field.compute and (field.is_number or field.type == "string"):
-            terms[field.name] = Term(field.is_number, field.valid == SHARE)
-    return terms | {"class": Term(False, words=classes)}
+            terms[field.name] = Term(field.is_number, field.valid == SHARE, is_mjd="MJD" in field.unit)
+    words = {
+        "class": classes,
+        "status": tuple(dict.fromkeys(STATUSES)),
+        "reason": tuple(filter(None, REASONS)),
+    }
+    return terms | {
+        name: Term(False, words=known) for name, known in words.items() if name in terms or name == "class"
+    }
 
 
 class Matcher:

@@ -70,6 +70,16 @@ def test_the_nearest_row_is_astropys_everywhere(radius):
         ("name,ra,dec\nM 1,12h30m00s,\N{MINUS SIGN}00d30m00s\n", {}),
         ("name,ra,dec\nM 1,12 30 00,-0 30 00\nnowhere,,\n", {}),
         ("name,ra [rad],dec [rad]\nM 1,3.272492347,-0.008726646\n", {}),
+        ("My list\n\nTarget,RA (J2000),Dec (J2000)\nM 1,12ʰ30ᵐ00ˢ,\u201300°30\u203200″\n\n", {}),
+        ("Name,RA,Dec\nM 1,12H 30M 00S,- 00D30'00''\n", {}),
+        ("Name,RA,Dec\nM 1,12h30m00s.0,-00d30m\n", {}),
+        ("Name;RA_hms;Dec_dms\nM 1;12:30:00,0;-00:30:00,0\n", {}),
+        ("Name,RA2000,DE2000\nM 1,187.5°,-0.5 deg\n", {}),
+        ("Name,RA,Dec\nM\N{NO-BREAK SPACE}1,12.5h,-0.5d\n", {}),
+        ("Name,RA [hrs],Dec [arcmin]\nM 1,12.5,-30\n", {}),
+        ("Name,ra_hours,dec_rad\nM 1,12.5,-0.008726646\n", {"dec": "dec_rad"}),
+        ("Name,RA (decimal hours),Dec (mean)\nM 1,12.5,-0.5\n", {}),
+        ("label,x,y\nM 1,187.5,-0.5\n", {"ra": "x", "dec": "y", "id": "label"}),
         ("name,label,ra,x,y\nno,M 1,1,187.5,-0.5\n", {"ra": "x", "dec": "Y", "id": "label"}),
     ],
 )
@@ -101,6 +111,12 @@ def test_a_folder_whose_files_have_ids_of_all_kinds(tmp_path, monkeypatch, least
     assert len(list(tmp_path.glob("cache/**/*.npy"))) == (0 if least_cached else 5)
 
 
+def test_only_rows_that_are_not_empty_are_said_to_be_left_out(caplog):
+    assert len(written("name,ra,dec\n\n,,\n , ,\n")) == 0
+    written("name,ra,dec\n\na,1,2\n,,\nb,,\n")
+    assert caplog.messages == ["Left out 1 rows of c.csv, which have no position."]
+
+
 def test_an_empty_list_matches_nothing():
     catalogue = written("name,ra,dec\n")
     assert catalogue.has_ids and np.isnan(catalogue.match(at(1, 2)).arcsec).all()
@@ -112,6 +128,10 @@ def test_an_empty_list_matches_nothing():
         ("name,ra,y\na,1,2\n", {}, "no column gives dec"),
         ("name,ra,dec\na,1,2\nb,3,95\n", {}, "line 3: dec '95' is not from -90 to 90"),
         ("name,ra,dec\na,1:2:3,2\nb,3.5,2\n", {}, "line 3.*not of the column's form"),
+        ("name,ra,dec\na,12:30:75,1:2:3\n", {}, "line 2: ra '12:30:75' is not of the column's form"),
+        ("name,RA (B1950),Dec (B1950)\na,1,2\n", {}, "B1950.*Convert"),
+        ("a,1,2\nb,3,4\n", {}, "header line such as `name,ra,dec`"),
+        ("name ra dec\nSN 2021a 1 2\n", {}, "line 2: 4 cells.*in double quotes if it has a blank"),
         ("name,ra,dec\na,,\n", {}, "no row with a position"),
         ("ra,dec,zz\n1,2,0.1\n", {"redshift": "z"}, "Did you mean 'zz'"),
         ("ra,dec,d\n1,2,150\n", {"redshift": "d"}, "use `distance_mpc`"),

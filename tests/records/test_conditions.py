@@ -23,6 +23,15 @@ BRIGHT, IA = Comparison("mag", "<", 19), Comparison("class", "==", "Ia")
         ("mag < 19 OR class == Ia And mag < 19", AnyOf((BRIGHT, AllOf((IA, BRIGHT))))),
         ("(mag < 19 or class == Ia) and mag < 19", AllOf((AnyOf((BRIGHT, IA)), BRIGHT))),
         ("\N{MINUS SIGN}5 <= mag < 19", AllOf((Comparison("mag", ">=", -5), BRIGHT))),
+        ("MAG < 19 && Class == ia", AllOf((BRIGHT, IA))),
+        ("(mag < 19) | !(class ≠ Ia)", AnyOf((BRIGHT, IA))),
+        ("color =< \N{EN DASH}0.1", Comparison("colour", "<=", -0.1)),
+        ("mag not between 17 and 19", AnyOf((Comparison("mag", "<", 17), Comparison("mag", ">", 19)))),
+        ("known_type == “SN Ia”", Comparison("known_type", "==", "SN Ia")),
+        ("known_type in {\u2018AGN\u2019, `RR*`}", Membership("known_type", ("AGN", "RR*"))),
+        ('known_as == "Tycho\u2019s"', Comparison("known_as", "==", "Tycho\u2019s")),
+        ("known_as == None", NullTest("known_as")),
+        ("status == Skipped", Comparison("status", "==", "skipped")),
         ("p_non-Ia > .5", Comparison("p_non-Ia", ">", 0.5)),
         ("p_Ib/c ? > 0", Comparison("p_Ib/c ?", ">", 0)),
         ("'p_or (so)' > 0", Comparison("p_or (so)", ">", 0)),
@@ -40,13 +49,20 @@ def test_trees(where, tree):
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        ("p_ia > 0.8", "Did you mean 'p_Ia'"),
+        ("p_1a > 0.8", "Did you mean 'p_Ia'"),
+        ("reason == bogous", "Did you mean 'bogus'"),
+        ("last_mjd > 2460000.5", "that JD is the MJD 60000"),
+        ("mag < 19 p_Ia > 0.5", "Is an `and` missing"),
+        ("abs(gal_lat) > 10", "no sums, functions"),
+        ("p_Ia + novelty > 1", "no sums, functions"),
+        ("class == Ia or non-Ia", "list values"),
+        ("class is Ia", "== or !="),
         ("p_Ia > 80", "from 0 to 1"),
         ("class in (Ia, SLSN)", "Unknown class"),
         ("class > Ia", "== or !="),
         ("mag < max(1, 2)", "not a number"),
-        ("mag < nan", "not a number"),
-        ("__import__('os')", "Unknown field"),
+        ("mag < nan", "a value is needed"),
+        ("__import__('os')", "no sums, functions"),
         ("mag < 19 or", "a field.* at the end"),
         ("(mag < 19", "closing bracket"),
         ("mag < 19)", "in place of '\\)'"),
@@ -68,7 +84,24 @@ def test_refusals_name_the_cause(where, message):
         parse_conditions(where, VOCABULARY)
 
 
-@given(st.lists(st.sampled_from([*"()[],<>=!'\"1 ", "mag", "band", " or ", " not ", " in ", " is ", "null"])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                *"()[],<>=!'\"“&|1 ",
+                " between ",
+                " and ",
+                "mag",
+                "band",
+                " or ",
+                " not ",
+                " in ",
+                " is ",
+                "null",
+            ]
+        )
+    )
+)
 def test_any_text_is_parsed_or_refused(pieces):
     try:
         tree = parse_conditions("".join(pieces), VOCABULARY)

@@ -197,8 +197,8 @@ def test_filters(matched, where, expected):
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        ("p_ia > 0.8", "Did you mean 'p_Ia'"),
-        ("band == R", "Unknown band"),
+        ("p_1a > 0.8", "Did you mean 'p_Ia'"),
+        ("band == V", "Unknown band"),
         ((), "at least one"),
     ],
 )

@@ -162,6 +162,10 @@ class _Block:
         for row in misshapen.fill_null(False).arg_true()[:1]:
             count = len(split(self._lines[self._first_lines[row]], separator))
             cause = f"{count} cells, but the header has {len(names)}"
+            if count > len(names):
+                cause += ". Put a cell in double quotes if it has " + (
+                    "a blank" if separator == BLANKS else repr(separator)
+                )
             cause = (
                 cause if count > 1 else f"its cells are not separated by {separator!r}, as the header's are"
             )

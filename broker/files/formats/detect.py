@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from broker.errors import InputError
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 # Told a stage's name, and how much of it is done out of how much.
 Progress = Callable[[str, int, int], None]
 
+_LIGHT_CURVE_COLUMNS = ("object_id", "mjd", "band", "flux", "flux_err")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".ecsv", ".csv.gz", ".tsv.gz", ".ecsv.gz")
 _NOTES = re.compile(r"(README.*|^_(common_)?metadata|\.(LIST|IGNORE|DUMP|LOG|md|py|ipynb))$", re.I)
 _JSON_AFTER_A_REMARK = re.compile(rb'(?:(?://|/\*|#|```)[^\n]*\n\s*)++[\[\s]*\{\s*"')
@@ -35,10 +36,13 @@ _REFUSED = {
 
 
 def read_files(
-    paths: Iterable[str | Path], all_keys: bool = False, progress: Progress | None = None
+    paths: Iterable[str | Path],
+    all_keys: bool = False,
+    progress: Progress | None = None,
+    columns: Sequence[str] = _LIGHT_CURVE_COLUMNS,
 ) -> Iterator[tuple[RawTable | Snana, bool]]:
-    """The parts of all files, each with whether the user named its file."""
-    files, formats = list_files(paths), _Formats(all_keys)
+    """The parts of all files, each with whether the user named its file. A header may have `columns`."""
+    files, formats = list_files(paths), _Formats(all_keys, columns)
     sizes = [path.stat().st_size for path in files]
     done, total = 0, sum(sizes)
     for (path, named), size in zip(files.items(), sizes, strict=True):
@@ -54,9 +58,9 @@ def read_files(
 
 
 class _Formats:
-    def __init__(self, all_keys: bool) -> None:
+    def __init__(self, all_keys: bool, columns: Sequence[str]) -> None:
         self._text, self._fits = SnanaTextReader(all_keys), FitsReader(all_keys)
-        self._all_keys = all_keys
+        self._all_keys, self._columns = all_keys, columns
 
     def read(self, source: OpenFile) -> Iterator[RawTable | Snana]:
         """Nothing for a file that was not named and is no table, such as a README."""
@@ -81,12 +85,16 @@ class _Formats:
             raise InputError(f"{source.name} has a comment or a code fence before its JSON. Remove it.")
         elif is_ipac(head):
             yield from read_ipac(source)
-        elif _is_text(head) and (header := find_header(head, source.name)) and (expected or header.has_rows):
+        elif (
+            _is_text(head)
+            and (header := find_header(head, source.name, self._columns))
+            and (expected or header.has_rows)
+        ):
             yield from read_delimited(source, header)
         elif source.named or (head and source.name.lower().endswith(_TABLE_SUFFIXES) and b"\0" in head):
-            raise InputError(f"{source.name} {_what_is_wrong(head)}.")
+            raise InputError(f"{source.name} {_what_is_wrong(head, self._columns)}.")
         elif source.name.lower().endswith(_TABLE_SUFFIXES):
-            log.warning("Left out %s, which %s.", source.name, _what_is_wrong(head))
+            log.warning("Left out %s, which %s.", source.name, _what_is_wrong(head, self._columns))
 
     def finish(self) -> Iterator[Snana]:
         yield from self._text.flush()
@@ -98,7 +106,7 @@ def _is_text(head: bytes) -> bool:
     return b"\0" not in head[:1024] and not head.startswith(b"Obj\x01")
 
 
-def _what_is_wrong(head: bytes) -> str:
+def _what_is_wrong(head: bytes, columns: Sequence[str]) -> str:
     if not head.strip():
         return "is empty"
     for magic, cause in _REFUSED.items():
@@ -106,5 +114,5 @@ def _what_is_wrong(head: bytes) -> str:
             return cause
     return (
         "is not SNANA text, FITS, Parquet, JSON, VOTable, IPAC, an alert packet, or a table with a header "
-        "line such as `object_id,mjd,band,flux,flux_err`"
+        f"line such as `{','.join(columns)}`"
     )

@@ -2,12 +2,13 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import yaml
 
 from broker.errors import InputError
-from broker.files.photometry.columns import candidates
+from broker.files.photometry.columns import candidates, plain
 
 BLANKS = " "
 _SEPARATORS = ";|,\t"
@@ -28,11 +29,11 @@ class Header(NamedTuple):
     has_rows: bool
 
 
-def find_header(head: bytes, origin: str) -> Header | None:
-    """None unless one of the first lines names a column."""
+def find_header(head: bytes, origin: str, expected: Sequence[str] = ()) -> Header | None:
+    """None unless one of the first lines names a usual column, or an expected one."""
     lines = head.splitlines()[:_WITHIN_LINES]
     texts = [line[:_LONGEST_LINE].decode("utf-8-sig", "replace") for line in (*lines, b"")]
-    at, row = _header_and_first_row(texts)
+    at, row = _header_and_first_row(texts, {plain(name) for name in expected if not candidates([name])})
     if at is None:
         return None
     line, below = texts[at].lstrip("# "), texts[at + 1]
@@ -50,7 +51,7 @@ def find_header(head: bytes, origin: str) -> Header | None:
     return Header(names, separator, at + 1, units, titles, bool(row))
 
 
-def _header_and_first_row(lines: list[str]) -> tuple[int | None, str]:
+def _header_and_first_row(lines: list[str], unusual: set[str]) -> tuple[int | None, str]:
     """Of the lines above the first row of numbers, the header is the one that names most columns.
 
     One that is itself a comment, as NumPy writes it, counts if no other line names two.
@@ -62,7 +63,7 @@ def _header_and_first_row(lines: list[str]) -> tuple[int | None, str]:
         is_comment, has_number = _COMMENT.match(line), _NUMBER.search(line)
         if best_score[1] > 1 and has_number and not is_comment and len(words) >= min(width, 3):
             return best, line
-        known = len(candidates(words))
+        known = len(candidates(words)) + len(unusual and unusual.intersection(map(plain, words)))
         score = (known > 1 and not is_comment, known)
         if score >= best_score and (known > 2 or not has_number):  # a row's cell can be a column's name
             best, best_score, width = number, score, len(words)

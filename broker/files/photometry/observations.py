@@ -23,6 +23,7 @@ from broker.core.sources import (
     mjd_of_jd,
 )
 from broker.errors import InputError
+from broker.files.photometry.angles import read_angles
 from broker.files.photometry.bands import BandReader
 from broker.files.photometry.brightness import FluxUnit, set_brightness
 from broker.files.photometry.columns import ALIASES, plain
@@ -37,8 +38,6 @@ _METADATA_NAME = re.compile(
     "(?i:metadata)|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:meta|label|host(gal)?|redshift)[sS]?(?![a-z])"
 )
 _TIME_SENTINELS = (0.0, -1.0, -9.0, -99.0, -777.0, -999.0, -9999.0, -99999.0)
-_SEXAGESIMAL = r"^([-+]?)(\d+)[:hd° ]\s*([0-5]?\d(?:\.\d*)?)(?:[:m' ]\s*(\d\d?(?:\.\d*)?)[s\"]?)?$"
-_DEGREES_PER = {"rad": 180 / np.pi, "hourangle": 15, "h": 15, "hr": 15, "hour": 15, "hours": 15}
 
 
 class Observations(NamedTuple):
@@ -176,21 +175,6 @@ def read_context(table: RawTable) -> Array | None:
         else:
             context[name] = read_angles(table, name) if unit == "deg" else table.numbers(name)
     return context
-
-
-def read_angles(table: RawTable, role: str) -> Array:
-    """Degrees, from numbers or from a sexagesimal column, whose right ascensions are in hours."""
-    cells = table.cells(role)
-    if cells.dtype != pl.String or not cells.str.contains(r"\d[:hd° ]\s*\d").any():
-        return (table.numbers(role) * _DEGREES_PER.get(table.unit(role).lower(), 1)).to_numpy()
-    words = table.words(role).str.replace("\N{MINUS SIGN}", "-")
-    sign, *parts = words.str.extract_groups(_SEXAGESIMAL).struct.unnest().get_columns()
-    table.refuse(sign.is_null() & words.str.contains(r"\d"), role, "is not of the column's form, 12:34:56.7")
-    whole, minutes, seconds = (part.cast(pl.Float64) for part in parts)
-    size = (whole + minutes / 60 + seconds.fill_null(0) / 3600).to_numpy()
-    in_hours = role == "ra" and ~words.str.contains("[d°]").fill_null(False).to_numpy()
-    degrees: Array = np.where((sign == "-").fill_null(False), -size, size) * np.where(in_hours, 15, 1)
-    return degrees
 
 
 def _read_times(table: RawTable) -> Array:

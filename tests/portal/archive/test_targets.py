@@ -159,7 +159,7 @@ def test_airmasses_are_astropys(rig):
     ("options", "cause"),
     [
         ({"where": "magg < 19"}, "Did you mean 'mag'"),
-        ({"where": "class == ia"}, "Did you mean 'Ia'"),
+        ({"where": "class == Iaa"}, "Did you mean 'Ia'"),
         ({"where": "p_Ia > 80"}, "0 to 1"),
         ({"sort": "mag; DROP TABLE latest"}, "Unknown field to sort by"),
         ({"filter": "yuong"}, "Did you mean 'young'"),
