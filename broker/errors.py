@@ -18,7 +18,8 @@ class InputError(BrokerError, ValueError):
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the known ones, pointing to the nearest."""
     choices = list(known)
-    nearest = get_close_matches(str(name), choices, n=1, cutoff=0.4)
+    longer = [each for each in choices if each.startswith(f"{name}_")]  # such as one with its unit
+    nearest = longer if len(longer) == 1 else get_close_matches(str(name), choices, n=1, cutoff=0.4)
     hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
     return InputError(f"Unknown {what} {name!r}. {hint}Known: {', '.join(choices)}.")
 

@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,6 +36,7 @@ from broker.curves import CurveStore, Limits, Merged, appearance_of, merge_whole
 from broker.curves.store import DEFAULT_LIMITS
 from broker.errors import InputError
 from broker.records import Filter, Matcher, make_encoder
+from broker.records.conditions import texts_of
 from broker.records.fields import record_fields
 from broker.scoring.bundle import Model, load_model
 
@@ -71,7 +73,7 @@ class Pipeline:
         where: str | Sequence[str] = (),
         broker: str | None = None,
     ) -> None:
-        self.models = _load_models([model, *more_models])
+        self.models = _load_models([model, *_listed(more_models)])
         self.model, self.catalogues = self.models[0], _load_catalogues(catalogues)
         self.limits, self.store = limits, CurveStore(limits)
         self.cuts = applied = cuts if isinstance(cuts, Cuts) else Cuts() if cuts else None
@@ -79,8 +81,8 @@ class Pipeline:
             format, self.model.survey, applied, self.model.manifest.supernovae_only, schemas, broker
         )
         self._encoders = [make_encoder("json", each, self.catalogues) for each in self.models]
-        conditions = Filter("where", "", where if isinstance(where, str) else tuple(where))
-        self._where = Matcher(conditions, self.model, record_fields(self.catalogues)) if where else None
+        texts, fields = texts_of(where), record_fields(self.catalogues)
+        self._where = Matcher(Filter("", "", texts), self.model, fields) if texts else None
         self._dropped = np.zeros(len(Defect), np.int64)
         self._reasons = np.zeros(len(Reason), np.int64)
 
@@ -187,7 +189,15 @@ class Pipeline:
         return Alerts((np.arange(_CHUNK) // 32).astype("S"), heads, curves)
 
 
+def _listed(given: Any) -> list[Any]:
+    """One item may stand for a list of it."""
+    is_one = isinstance(given, str | PathLike | Mapping | Model | Catalogue)
+    return [given] if is_one else [] if given is None else list(given)
+
+
 def _load_models(given: Sequence[str | Path | Model]) -> list[Model]:
+    if not all(isinstance(each, str | PathLike | Model) for each in given):
+        raise InputError("A model is a shipped model's name, a bundle's folder or a loaded model.")
     main, *others = models = [each if isinstance(each, Model) else load_model(each) for each in given]
     for other in others:
         if (other.survey.name, other.survey.bands) != (main.survey.name, main.survey.bands):
@@ -200,14 +210,24 @@ def _load_models(given: Sequence[str | Path | Model]) -> list[Model]:
 
 
 def _load_catalogues(given: Sequence[Catalogue | Mapping[str, Any]]) -> list["LiveCatalogue"]:
-    if not given:
+    if not (given := _listed(given)):
         return []
+    if not all(isinstance(each, Mapping | Catalogue) for each in given):
+        raise InputError("Each catalogue is a dict, such as {'name': 'watch', 'file': 'watchlist.csv'}.")
     from broker.catalogues.matching import LiveCatalogue  # the readers of tables take a while to import
 
-    plain = msgspec.to_builtins(list(given), enc_hook=str)  # a file may be given as a Path
+    plain = msgspec.to_builtins(given, enc_hook=_plain_value)
     settings = parse_settings(plain, list[Catalogue])
     check_names(settings)
     return list(map(LiveCatalogue, settings))
+
+
+def _plain_value(value: object) -> str:
+    if not isinstance(value, PathLike | np.generic):
+        raise InputError(
+            f"A catalogue cannot take a {type(value).__name__}. Save a table, and give its path as `file`."
+        )
+    return str(value)
 
 
 class _Scored(NamedTuple):

@@ -114,6 +114,8 @@ def advice_on_avro(payload: bytes, key: bytes | None, own: Form) -> str:
         found = Form("ztf" if b"_ztf_" in key else "rubin" if b"_lsst_" in key else own.format, FINK)
     else:
         found = Form("rubin") if names_a_schema(payload) else None
+    if found and found.broker == own.broker and found.format != own.format:
+        return f". It fits the format {found.format!r}"
     return advice(found, own) if found else ""
 
 

@@ -1,10 +1,12 @@
 """An entry of the `catalogues:` section."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from broker.core.settings import Settings
 from broker.errors import InputError
@@ -25,6 +27,7 @@ class Catalogue(Settings, frozen=True):
     redshift_err: str | Annotated[float, Meta(gt=0, le=8)] | None = None  # or one error for all rows
 
     def __post_init__(self) -> None:
+        force_setattr(self, "file", os.path.expanduser(self.file))  # noqa: PTH111
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", self.name):
             raise InputError(
                 f"{self.name!r} cannot name a catalogue. Use up to 40 letters, digits, '_' and '-', "

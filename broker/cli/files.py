@@ -166,7 +166,7 @@ def classify(
     request = Request(model, config, where, filter_name, reading.no_cuts, reading.schemas, prior)
     pipeline, sieve = request.prepare(inputs)
     check_not_an_input(output, [Path(each.settings.file) for each in pipeline.catalogues])
-    explained = sieve.may_keep if explain else None
+    explained = sieve.explained(explain)
     outcomes: Counter[tuple[str, str]] = Counter()
     with progress_bar(str(output) != "-") as progress:
         if inputs.format:

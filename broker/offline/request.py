@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,6 +37,8 @@ class Request(NamedTuple):
     prior: Mapping[str, float] | None = None
 
     def prepare(self, inputs: Inputs) -> tuple[Pipeline, Sieve]:
+        if not isinstance(self.config, str | PathLike | None):
+            raise InputError(f"`config` is the path of a YAML file, not a {type(self.config).__name__}.")
         config = load_config(Path(self.config), for_stream=False) if self.config else Config()
         filters = {each.name: each for each in config.filters}
         if self.filter is not None and not filters:
@@ -61,6 +64,11 @@ class Request(NamedTuple):
             broker=inputs.broker,
         )
         vocabulary = vocabulary_for(pipeline.model, record_fields(pipeline.catalogues))
+        if config.more_models and not (self.model or self.filter):
+            others = " or ".join(f"--model {each.model}" for each in config.more_models)
+            log.info(
+                "This is the main model alone. %s gives another's records, and tries its filters.", others
+            )
         return pipeline, Sieve(
             vocabulary, self.where, self._filters(config, str(model), vocabulary), self.filter
         )

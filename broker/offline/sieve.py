@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from broker.core.arrays import Array
 from broker.curves import CurveStore
 from broker.records import Filter
-from broker.records.conditions import Condition, Vocabulary, parse_conditions, tests_of
+from broker.records.conditions import Condition, Vocabulary, parse_conditions, tests_of, texts_of
 from broker.records.filters import meets, unrepeated
 
 
@@ -28,7 +28,7 @@ class Sieve:
         filters: Sequence[Filter] = (),
         only: str | None = None,
     ) -> None:
-        self._where = parse_conditions(where, vocabulary) if where or where == "" else None
+        self._where = parse_conditions(texts, vocabulary) if (texts := texts_of(where)) else None
         self._filters = {each.name: (each, each.parse(vocabulary)) for each in filters}
         self._only, self._memory = only, CurveStore()
         self.passes = Counter(dict.fromkeys(self._filters, 0))
@@ -54,7 +54,11 @@ class Sieve:
             self.kept += int(keep.sum())
             yield table.filter(keep) if self.is_selective else table
 
-    def may_keep(self, table: pl.DataFrame) -> NDArray[np.bool_]:
+    def explained(self, asked: bool) -> Callable[[pl.DataFrame], Array] | None:
+        """What marks the rows to explain, if the user or the chosen filter asks for that."""
+        return self._may_keep if asked or (self._only and self._filters[self._only][0].explain) else None
+
+    def _may_keep(self, table: pl.DataFrame) -> NDArray[np.bool_]:
         """Leaves `once` aside, and so can be asked from any thread. Only these rows need explaining."""
         column = _columns_of(table)
         keep = self._meets_where(column, table)

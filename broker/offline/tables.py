@@ -83,7 +83,7 @@ def classify(
     are_paths = bool(listed) and all(isinstance(item, str | Path) for item in listed)
     inputs = sort_inputs(listed, metadata, zero_point) if are_paths else sort_table(light_curves, metadata)
     pipeline, sieve = Request(model, config, where, filter).prepare(inputs)
-    explained = sieve.may_keep if explain else None
+    explained = sieve.explained(explain)
     if inputs.format:
         return like(light_curves, pl.concat(sieve(classify_packets(pipeline, inputs, explained))))
     read = stream_light_curves if are_paths else table_light_curves

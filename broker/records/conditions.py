@@ -6,7 +6,7 @@ without `not`. The parser moves each `not` into the tests, so the tree means the
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias, cast
 
 from msgspec import Struct
@@ -88,7 +88,7 @@ _SHOWN = 80
 
 def parse_conditions(where: str | Iterable[str], vocabulary: Vocabulary) -> Condition:
     """The tree that is true where every one of the texts is. Raises InputError with the cause."""
-    texts = [where] if isinstance(where, str) else list(where)
+    texts = texts_of(where)
     if not texts:
         raise InputError("`where` needs at least one condition.")
     if sum(map(len, texts)) > MAX_CHARACTERS:
@@ -100,6 +100,14 @@ def parse_conditions(where: str | Iterable[str], vocabulary: Vocabulary) -> Cond
     if len(tests_of(condition)) > MAX_TESTS:
         raise InputError(f"The conditions have more than {MAX_TESTS} tests. Use `in` for a list of values.")
     return condition
+
+
+def texts_of(where: str | Iterable[str] | None) -> tuple[str, ...]:
+    """What a caller has given as `where`."""
+    texts = () if where is None else tuple(where) if isinstance(where, Collection | Iterator) else (where,)
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError("`where` is a text such as 'mag < 19.5', or a list of them.")
+    return (where,) if isinstance(where, str) else cast(tuple[str, ...], texts)
 
 
 def tests_of(condition: Condition) -> list[Comparison | Membership | NullTest]:
@@ -130,7 +138,7 @@ def _tokens(text: str) -> list[_Token]:
     return tokens
 
 
-def _rejoined(texts: list[str]) -> list[str]:
+def _rejoined(texts: Sequence[str]) -> list[str]:
     """YAML cuts `[class in (Ia, II)]` at the comma."""
     whole: list[list[str]] = []
     depth = 0

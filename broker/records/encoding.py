@@ -41,10 +41,9 @@ class Encoder:
 
     def __init__(self, model: ModelFacts, catalogues: Sequence[CatalogueFacts]) -> None:
         self._model, self._fields = model, record_fields(catalogues)
-        self._record = msgspec.defstruct("Record", [field.name for field in self._fields], gc=False)
-        names = {f"p{index}": name for index, name in enumerate(model.classes)}
+        self._record = _struct_of([field.name for field in self._fields])
         try:
-            self._probabilities = msgspec.defstruct("Probabilities", list(names), rename=names, gc=False)
+            self._probabilities = _struct_of(model.classes)
         except ValueError as error:
             raise InputError(f"Rename a class of model {model.label} and train it again. {error}") from None
         self._encode: Callable[[Any], bytes] = msgspec.json.Encoder().encode
@@ -68,6 +67,12 @@ class Encoder:
             else:
                 columns.append(as_text(values) if kind == "string" else values.tolist())
         return map(self._record, *columns)
+
+
+def _struct_of(keys: Sequence[str]) -> type[msgspec.Struct]:
+    """The keys need not be identifiers."""
+    names = {f"f{index}": key for index, key in enumerate(keys)}
+    return msgspec.defstruct("Row", list(names), rename=names, gc=False)
 
 
 def _only_classified(records: Records) -> Records:

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from itertools import repeat
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -41,12 +41,21 @@ class Filter(Settings, frozen=True):
 
     name: str
     topic: str
-    where: tuple[str, ...] | str
-    once: bool | Literal["nightly"] = False  # only an object's first such record, ever or of each night
+    where: tuple[Any, ...] | str  # of texts; anything else gets a message of its own
+    once: bool | str = False  # only an object's first such record, ever or of each night
     explain: bool = False
     model: str | None = None  # one of `more_models`, in place of the main one
     night_starts_utc: Annotated[float, Meta(ge=0, le=24)] = NIGHT_STARTS_UTC
     notify: tuple[str, ...] | str = ()  # Apprise URLs, which are secrets
+
+    def __post_init__(self) -> None:
+        if self.once not in (True, False, "nightly"):
+            raise InputError(f"Filter {self.name!r}: `once` is true, false or nightly, not {self.once!r}")
+        if not all(isinstance(part, str) for part in self.where):
+            raise InputError(
+                f"Filter {self.name!r}: each condition is a text. YAML cuts one at its commas, "
+                'so put it in quotes, as in ["n_detections in (1, 2, 3)"]'
+            )
 
     @property
     def notify_urls(self) -> tuple[str, ...]:
@@ -61,6 +70,8 @@ class Filter(Settings, frozen=True):
         try:
             return parse_conditions(self.where, vocabulary)
         except InputError as error:
+            if not self.name:
+                raise
             raise InputError(f"Filter {self.name!r}: {error}") from None
 
 

@@ -116,6 +116,59 @@ def test_mistakes(arguments, message):
     assert result.exit_code == 2 and message in result.stderr
 
 
+def test_a_filter_that_explains_does_so_on_files_too():
+    explained = CONFIG["filters"][0] | {"explain": True}
+    Path("config.yaml").write_text(yaml.safe_dump(CONFIG | {"filters": [explained]}))
+    table = classify("curves.csv", config="config.yaml", filter="fading")
+    assert table.height and table["why"].str.contains("rather than").all()
+    assert "why" not in classify("curves.csv", config="config.yaml")
+
+
+def test_a_catalogue_with_a_hyphen_in_its_name_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    hosts = {"name": "my-hosts", "file": "~/hosts.csv", "radius_arcsec": np.float64(30)}
+    alerts = SKY.light_curves.epoch_alerts()
+    alerts.curves.context["ra"], alerts.curves.context["dec"] = 10, 5
+    pipeline = Pipeline("spcc", catalogues=hosts, where="my-hosts_arcsec < 4")
+    assert json.loads(pipeline.process(encode_native(alerts, DES))[0])["my-hosts_arcsec"] == 3.6
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("filters: [{name: a, topic: a, where: [n_points in (1, 2, 3)]}]", "put it in quotes"),
+        ("filters: [{name: a, topic: a, where: mag < 1, once: night}]", "true, false or nightly"),
+        ("catalogues: [{name: a, file: hosts.csv, radius: 2}]", "Did you mean 'catalogues.radius_arcsec'"),
+    ],
+)
+def test_mistakes_in_a_configuration(text, message):
+    Path("config.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        classify("curves.csv", "spcc", config="config.yaml")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Pipeline("spcc", catalogues=["hosts.csv"]), "is a dict, such as"),
+        (lambda: Pipeline("spcc", catalogues=[{"name": "a", "file": PLACES}]), "Save a table"),
+        (lambda: Pipeline("spcc", more_models=[{"model": "spcc"}]), "A model is"),
+        (lambda: Pipeline("spcc", more_models="plasticc"), "same survey"),
+        (lambda: Pipeline("spcc", where="mg < 1"), "^Unknown field 'mg'"),
+        (lambda: classify("curves.csv", "spcc", where=pl.col("mag") < 19), "`where` is a text"),
+        (lambda: classify("curves.csv", config=CONFIG), "path of a YAML file"),
+    ],
+)
+def test_mistakes_in_python(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+def test_packets_for_a_pipeline_without_a_format_are_told_which_fits(caplog):
+    assert Pipeline("ztf").process([ztf_packet()]) == []
+    assert "It fits the format 'ztf'" in caplog.text
+
+
 def test_more_models_answer_as_each_would_alone():
     names = "spcc", "spcc-compact"
     together = Pipeline(names[0], more_models=names[1:]).process(SKY.payloads)
