@@ -75,6 +75,7 @@ def targets(config: Config, limit: int | None, offset: int, output: Path | None,
     from broker.portal.lookup import opened, target_list
     from broker.portal.printing import printed
 
+    _spare_catalogues(output, config)
     with opened(config) as connection:
         found = target_list(connection, config, Query(**parts))
         total = found.count()
@@ -101,12 +102,20 @@ def history(object_id: str, config: Config, model: str | None, output: Path | No
     from broker.portal.lookup import object_history, opened
     from broker.portal.printing import printed
 
+    _spare_catalogues(output, config)
     with opened(config) as connection:
         records = object_history(connection, config, object_id, model)
     if output:
         write_tables([records], output)
     else:
         _show(printed(records, ["revision", "n_detections"]))
+
+
+def _spare_catalogues(output: Path | None, config: Config) -> None:
+    if output and config.catalogues:
+        from broker.offline import check_not_an_input
+
+        check_not_an_input(output, [Path(each.file) for each in config.catalogues])
 
 
 def _show(lines: Iterable[str]) -> None:

@@ -110,6 +110,11 @@ def texts_of(where: str | Iterable[str] | None) -> tuple[str, ...]:
     return (where,) if isinstance(where, str) else cast(tuple[str, ...], texts)
 
 
+def field_named(name: str, fields: Collection[str]) -> str | None:
+    """In any letter case, or by another usual name."""
+    return _in_any_case(name, fields) or _in_any_case(_OTHER_NAMES.get(name.lower(), name), fields)
+
+
 def tests_of(condition: Condition) -> list[Comparison | Membership | NullTest]:
     """The leaves of a tree."""
     if isinstance(condition, AllOf | AnyOf):
@@ -261,9 +266,8 @@ class _Parser:
         return Comparison(field, cast(Operator, operator), self._value(field, text))
 
     def _field(self, name: str) -> str:
-        for spelling in (name, _OTHER_NAMES.get(name.lower(), name)):
-            if field := _in_any_case(spelling, self._vocabulary):
-                return field
+        if field := field_named(name, self._vocabulary):
+            return field
         first, *rest = re.split(r"\s|[+*/]", name)
         is_value = any(name in term.words for term in self._vocabulary.values())
         is_formula = self._ahead[-1].kind == "(" or (

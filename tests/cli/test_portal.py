@@ -32,6 +32,23 @@ def test_targets_prints_a_table_and_says_what_it_left_out(rig):
     assert [row[0] for row in rows] == ["\\x1b[2J", "B"] and result.stderr.startswith("2 of 3 objects")
 
 
+def test_a_sort_is_spelt_as_in_a_condition(rig):
+    assert (
+        run(rig.path, "targets", "--sort", "-Color").stdout
+        == run(rig.path, "targets", "--sort", "-colour").stdout
+        != ""
+    )
+
+
+@pytest.mark.parametrize("command", [["targets"], ["history", "A"]])
+def test_an_output_does_not_replace_a_catalogue(rig, tmp_path, command):
+    watch, config = tmp_path / "watch.csv", tmp_path / "config.yaml"
+    watch.write_text("ra,dec\n1,2\n")
+    config.write_text(f"{rig.path.read_text()}catalogues: [{{name: watch, file: {watch}}}]")
+    assert "is an input" in run(config, *command, "--output", watch).stderr
+    assert watch.read_text() == "ra,dec\n1,2\n"
+
+
 def test_a_cone_takes_a_negative_declination_and_a_site_its_airmass(rig):
     result = run(
         rig.path, "targets", "--near", 1, "-30:00:00", 5, "--site", "-30.2,-70.7", "--night", "2026-09-20"

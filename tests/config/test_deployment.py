@@ -50,7 +50,10 @@ def test_two_keys_are_enough(load):
         ({"more_models": [{"model": "mine", "topic": "classifications"}]}, "used twice"),
         ({"more_models": [{"model": "spcc", "topic": "again"}]}, "model 'spcc' is used twice"),
         ({"filters": [{"name": "a", "topic": "a", "where": "p_Ia > 0", "model": "b"}]}, "Unknown model 'b'"),
-        ({"filters": [{"name": "a", "topic": "a", "where": "p_Ia > 0", "once": "daily"}]}, "false or nightly"),
+        (
+            {"filters": [{"name": "a", "topic": "a", "where": "p_Ia > 0", "once": "daily"}]},
+            "false or nightly",
+        ),
         ({"catalogues": [{"name": name, "file": "a.csv"} for name in "aA"]}, "used twice"),
         ({"new_topics": {"partitions": 0}}, "new_topics.partitions"),
     ],

@@ -18,7 +18,7 @@ from broker.portal.archive.tables import TABLE_ROWS, as_table
 from broker.portal.dates import Date, parse_date
 from broker.portal.positions import Cone, parse_cone, unit_vectors
 from broker.portal.tonight import USUAL_MAX_AIRMASS, Night, night_at
-from broker.records.conditions import parse_conditions, tests_of
+from broker.records.conditions import field_named, parse_conditions, tests_of
 
 _FEW_PASSES = 5000
 _UNIT = LATEST.c.unit_x, LATEST.c.unit_y, LATEST.c.unit_z
@@ -54,6 +54,8 @@ class TargetList:
             self.fields += [test.field for test in tests_of(condition)]
         since = -math.inf if query.since is None else parse_date(query.since, "since")
         until = math.inf if query.until is None else parse_date(query.until, "until")
+        if since > until:
+            raise InputError("`since` is later than `until`.")
         if query.filter:
             self._add_filter(query.filter, since, until)
         else:
@@ -64,8 +66,8 @@ class TargetList:
             self._add_site(night_at(query.site, query.night), query.max_airmass)
         elif query.night is not None or query.max_airmass is not None:
             raise InputError("A night or an airmass needs a site.")
-        self.sort = query.sort or ("separation_arcsec" if query.near is not None else "-newest")
-        self._order = self._ordering(self.sort)
+        sort = query.sort or ("separation_arcsec" if query.near is not None else "-newest")
+        self.sort, self._order = self._ordering(str(sort))
         self.fields.append(self.sort.removeprefix("-"))
 
     def count(self, most: int | None = None) -> int:
@@ -96,16 +98,17 @@ class TargetList:
             ids += self._connection.scalars(others.limit(limit and limit + offset - len(ids)))
         return ids[offset:]
 
-    def _ordering(self, sort: str) -> tuple[sa.ColumnElement[Any], bool]:
-        name, stream = sort.removeprefix("-"), self._stream
+    def _ordering(self, sort: str) -> tuple[str, tuple[sa.ColumnElement[Any], bool]]:
+        """The sort in its proper spelling; and its value, with whether the largest comes first."""
+        typed, stream, descending = sort.removeprefix("-"), self._stream, sort.startswith("-")
         values = {each: stream.column(LATEST, each) for each in stream.fields} | self._extras
         values["newest"] = LATEST.c.newest_alert
-        if name not in values:
-            raise unknown("field to sort by", name[:80], values)
+        if not (name := field_named(typed, values)):
+            raise unknown("field to sort by", typed[:80], values)
         value = values[name]
         if isinstance(value.type, sa.Text) and not is_sqlite(self._connection):
             value = value.collate("C")
-        return value, sort.startswith("-")
+        return "-" * descending + name, (value, descending)
 
     def _add_dates(self, since: float, until: float) -> None:
         if since > -math.inf:

@@ -166,6 +166,7 @@ def test_airmasses_are_astropys(rig):
         ({"filter": "\0"}, "Unknown filter"),
         ({"model": "tde"}, "Unknown model"),
         ({"since": "last week"}, "2026-03-01"),
+        ({"since": "2026-03-02", "until": "2026-03-01"}, "later than"),
         ({"since": "nan"}, "2026-03-01"),
         ({"near": (400, 0, 1)}, "right ascension"),
         ({"near": (10, "nan", 1)}, "declination"),
