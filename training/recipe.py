@@ -12,7 +12,16 @@ from broker.surveys import Survey, find_survey
 
 RECIPES = Path(__file__).parent / "recipes"
 _SURVEY_OF = {"spcc": "des", "plasticc": "lsst", "ztf": "ztf"}
-_GROWING = ("sources", "classes", "supernovae", "variables", "galactic", "leave_out_ids", "limits")
+_GROWING = (
+    "sources",
+    "unlabelled",
+    "classes",
+    "supernovae",
+    "variables",
+    "galactic",
+    "leave_out_ids",
+    "limits",
+)
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Factor = Annotated[float, Meta(ge=0.1, le=10)]
@@ -39,6 +48,21 @@ class Augment(Settings, frozen=True):
             raise InputError("augment.redshift_factor is the lowest factor, then the highest")
 
 
+class VisitSettings(Settings, frozen=True):
+    """A survey with forced photometry, whose visits are simulated. Shares are the same for every class."""
+
+    depths: dict[str, Annotated[float, Meta(gt=5, lt=35)]]  # in each band, of one visit, at five errors
+    band_shares: dict[str, Annotated[float, Meta(gt=0)]] = field(default_factory=dict)
+    peak_mag: tuple[float, float] = (22.4, 0.9)  # of transients: the mean and the scatter
+    dense: Share = 0.3
+    years: Share = 0.3
+    wild: Share = 0.02  # of the visits, in half of the curves
+    offsets: Share = 0.15
+    # For a class, the magnitudes by which its peak outshines the template: the mean and the scatter.
+    contrast: dict[str, tuple[float, float]] = field(default_factory=dict)
+    unresolved: tuple[str, ...] = ()  # classes that are too fast to interpolate, and so keep their own nights
+
+
 class AlertSettings(Settings, frozen=True):
     """Training curves as a real stream's alerts would show them. Shares are the same for every class."""
 
@@ -61,6 +85,7 @@ class AlertSettings(Settings, frozen=True):
     photometric_redshift: Share = 0.15
     pace: dict[str, Share] = field(default_factory=dict)  # for a class, the scatter of ln time scale
     hostless: dict[str, Share] = field(default_factory=dict)  # for a class, beyond what its objects show
+    visits: VisitSettings | None = None  # if given, curves get new nights and distances
 
 
 class Source(Settings, frozen=True):
@@ -74,8 +99,11 @@ class Source(Settings, frozen=True):
     label: str | None = None  # of all its objects
     # `alerts` are the recipe's survey's own, and `packets` are those with only the history that one carries.
     form: Literal["alerts", "packets", "difference", "total"] = "alerts"
+    simulated: bool = False  # so that its positions mean nothing
     weight: Annotated[float, Meta(gt=0, le=1000)] = 1.0  # of each object, within its class
     shift: tuple[float, float] = (0.0, 0.0)  # the range of magnitudes by which a copy is made fainter
+    own_nights: Share = 0.0  # with `alerts.visits`, the share of its curves that keep their nights and bands
+    leave_out: Annotated[float, Meta(ge=0, lt=1)] = 0.0  # the share of its objects that is kept for tests
 
 
 class TeacherSettings(Settings, frozen=True):
@@ -117,6 +145,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     survey: str | Survey
     data: Literal["spcc", "plasticc", "ztf", "table"] = "table"
     sources: tuple[Source, ...] = ()
+    unlabelled: tuple[Source, ...] = ()  # real curves, which novelty is to find ordinary
     label_column: str = "class"
     classes: Names | dict[str, Names] | None = None
     # Classes of these kinds.

@@ -10,11 +10,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from broker.core.arrays import Array
+from broker.core.photometry import Curves, concatenate_curves
 from broker.core.settings import parse_settings
 from broker.curves import model_view
 from broker.errors import InputError, unknown
 from broker.scoring.bundle import Model
-from training.data.datasets import Labelled, load_plasticc, load_spcc, load_table, load_ztf
+from training.data.datasets import Labelled, load_plasticc, load_spcc, load_table, load_ztf, read_objects
 from training.data.mixing import SAME_PLACE, directions, mix
 from training.data.splits import paper_split
 from training.recipe import Recipe, Source
@@ -28,9 +29,13 @@ _EARLIER_DAYS = 400  # than any point of the data at hand
 
 def load_for_recipe(recipe: Recipe, path: Path, metadata: Path | None = None) -> Labelled:
     """All the objects of the recipe's classes, those that it leaves out included."""
-    if missing := [source.path for source in recipe.sources if not (path / source.path).exists()]:
+    if missing := [
+        source.path for source in (*recipe.sources, *recipe.unlabelled) if not (path / source.path).exists()
+    ]:
         raise InputError(f"{path} lacks these sources of the recipe: {', '.join(missing)}")
     labelled = _load(recipe, path, metadata)
+    if unlabelled := [_load_unlabelled(recipe, source, path) for source in recipe.unlabelled]:
+        labelled = labelled._replace(unlabelled=concatenate_curves(unlabelled))
     if not recipe.classes:
         return labelled
     known = dict.fromkeys([*labelled.classes, *labelled.facts["type"].drop_nulls().unique().sort()])
@@ -55,7 +60,7 @@ def _load(recipe: Recipe, path: Path, metadata: Path | None) -> Labelled:
 def _load_source(recipe: Recipe, source: Source, folder: Path) -> Labelled:
     metadata = folder / source.metadata if source.metadata else None
     survey = recipe.find_survey(source)
-    return load_table(
+    labelled = load_table(
         folder / source.path,
         survey,
         metadata,
@@ -64,15 +69,33 @@ def _load_source(recipe: Recipe, source: Source, folder: Path) -> Labelled:
         zero_point=source.zero_point,
         real_sky=recipe.real_sky,
     )
+    if source.simulated:
+        labelled.curves.context["ra"] = labelled.curves.context["dec"] = np.nan
+    return labelled
+
+
+def _load_unlabelled(recipe: Recipe, source: Source, folder: Path) -> Curves:
+    options = {"zero_point": source.zero_point, "real_sky": recipe.real_sky}
+    read = read_objects(folder / source.path, recipe.find_survey(), None, **options)
+    return model_view(read.curves.take(np.flatnonzero(~kept_for_tests(read.object_ids, source.leave_out))))
 
 
 def training_part(recipe: Recipe, labelled: Labelled) -> Labelled:
     left_out = np.isin(labelled.object_ids.astype(str), list(map(str, recipe.leave_out_ids)))
+    if recipe.sources and "mixed_source" in labelled.facts.columns:
+        shares = np.array([source.leave_out for source in recipe.sources])[labelled.sources]
+        left_out |= kept_for_tests(labelled.object_ids, shares)
     if recipe.leave_out == "paper-test":
         left_out[paper_split(labelled.labels)[2]] = True
     elif recipe.leave_out == "demo":
         left_out |= in_demo(labelled)
     return labelled.take(np.flatnonzero(~np.isin(labelled.objects, labelled.objects[left_out])))
+
+
+def kept_for_tests(object_ids: Array, shares: Array | float) -> Array:
+    """Each object is chosen by its id alone, so that it stays on its side as a data set grows."""
+    ranks, halves = np.divmod([_hash(object_id) % 1000 for object_id in object_ids], 2)
+    return np.asarray(500 * halves + ranks >= 1000 * (1 - shares))
 
 
 def judges(recipe: Recipe, labelled: Labelled) -> Array:

@@ -34,6 +34,9 @@ def _of_trigger(*fields: str) -> tuple[str, ...]:
 
 
 _GOOD_PHOTOZ, _LIKELY_STAR = 1, 0.5
+# Real packets leave the first date null, and their history reaches back a year. A source in its oldest month
+# is therefore the only sign of an object that is older.
+_HISTORY_DAYS, _OLDEST_MONTH_DAYS = 366.0, 335.0
 
 # Where a column has two fields, the second is ELAsTiCC's name.
 LAYOUT = Layout(
@@ -46,6 +49,7 @@ LAYOUT = Layout(
         "dec": number("diaSource.dec", "diaSource.decl"),
         "first_mjd": number("diaObject.firstDiaSourceMjdTai"),
         "negative": flag(*_of_trigger("isNegative", "is_negative")),
+        **dict.fromkeys(("template_flux", "reliability", "extendedness"), number()),  # from the sources
         # ELAsTiCC alone has these. Its `z_final` can be spectroscopic, and so is not read.
         "redshift": number("diaObject.hostgal_zphot"),
         "redshift_err": number("diaObject.hostgal_zphot_err"),
@@ -65,7 +69,9 @@ LAYOUT = Layout(
         "band": text("band", "filterName"),
         "flux": number("psfFlux", "psFlux"),
         "flux_err": number("psfFluxErr", "psFluxErr"),
-        **{field: number(field) for field in RUBIN_NUMBERS},
+        "template_flux": number("templateFlux"),
+        "science_flux": number("scienceFlux"),
+        **{field: number(field) for field in (*RUBIN_NUMBERS, "extendedness")},
         **{name: flag(*fields) for name, fields in RUBIN_FLAGS.items()},
     },
     origins={"diaSource": TRIGGERING, "prvDiaSources": EARLIER, "prvDiaForcedSources": FORCED_ONLY},
@@ -102,6 +108,7 @@ def _convert(alerts: Array, rows: Array, rules: Rules, draft: Draft, faint_detec
                 oldest = min(oldest, source.mjd_tai)
                 oldest_good = min(oldest_good, source.mjd_tai) if defect == Defect.NONE else oldest_good
             trigger = row if source.origin == TRIGGERING else trigger
+        _set_means(alert, rows[start : alert.points_stop])
         start = alert.points_stop
 
         # A stated first source that the history has too may be a bad one.
@@ -121,6 +128,24 @@ def _convert(alerts: Array, rows: Array, rules: Rules, draft: Draft, faint_detec
             head.reason = Reason.NO_OBJECT_ID
         else:
             head.reason = _failed_cut(alert, rows[trigger], defects[trigger], first_mjd, cuts)
+
+
+@inline
+def _set_means(alert: Any, sources: Array) -> None:
+    """Over all sources, the rejected too, since one is a noisy witness. Early schemas lack `templateFlux`."""
+    template = templates = reliability = reliabilities = extendedness = extents = 0.0
+    for source in sources:
+        if source.origin != FORCED_ONLY:
+            flux = source.template_flux
+            flux = flux if np.isfinite(flux) else source.science_flux - source.flux
+            if np.isfinite(flux):
+                template, templates = template + flux, templates + 1
+            if source.reliability >= 0:
+                reliability, reliabilities = reliability + source.reliability, reliabilities + 1
+            if source.extendedness >= 0:
+                extendedness, extents = extendedness + source.extendedness, extents + 1
+    alert.template_flux, alert.reliability = template / templates, reliability / reliabilities
+    alert.extendedness = extendedness / extents
 
 
 @inline
@@ -171,7 +196,9 @@ def _failed_cut(alert: Any, trigger: Any, defect: int, first_mjd: float, cuts: A
         return reason_of(defect)
     if cuts.negative and (alert.negative != 0 or trigger.flux < 0):
         return Reason.NEGATIVE
-    if cuts.variable and first_mjd + cuts.variable_days < trigger.mjd_tai < LATEST_MJD:
+    days = cuts.variable_days
+    days = min(days, _OLDEST_MONTH_DAYS) if np.isnan(alert.first_mjd) and days <= _HISTORY_DAYS else days
+    if cuts.variable and first_mjd + days < trigger.mjd_tai < LATEST_MJD:
         return Reason.VARIABLE
     return Reason.NONE
 

@@ -67,6 +67,12 @@ CONTEXT_FIELDS = (
                  (0, 0), Merge.NEWEST, "knowntype"),
     ContextField("first_mjd", "double", "MJD", "The first detection, by the alert that dates it latest",
                  (15020, 88069), Merge.GREATEST),
+    ContextField("template_flux", "float", "nJy", "The flux at this place in the template image",
+                 (-1e5, 1e11), Merge.NEWEST, "templateflux"),
+    ContextField("reliability", "float", "", "The mean of the survey's scores that the sources are real",
+                 (0, 1), Merge.NEWEST, "reliability"),
+    ContextField("extendedness", "float", "", "The mean of the sources' extendedness; a point has 0",
+                 (0, 1), Merge.NEWEST, "extendedness"),
 )  # fmt: skip
 
 CONTEXT = np.dtype(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,13 @@ POINT = np.dtype(
 def magnitude_of(njy: float | np.float32) -> float:
     """The AB magnitude of a positive flux."""
     return NJY_ZERO_POINT - 2.5 * math.log10(np.float64(njy))
+
+
+@inline
+def copy_point(target: Any, source: Any) -> None:
+    """Field by field, since numba would assign a whole record byte by byte."""
+    target["mjd"], target["flux"], target["flux_err"] = source["mjd"], source["flux"], source["flux_err"]
+    target["rank"], target["band"], target["kind"] = source["rank"], source["band"], source["kind"]
 
 
 class Curves(NamedTuple):

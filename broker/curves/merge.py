@@ -7,10 +7,10 @@ import numpy as np
 from broker.core.arrays import Array
 from broker.core.batch import REJECTIONS, SUMMARY, Reason
 from broker.core.context import BLANK, N_CELLS, merge_row
-from broker.core.photometry import POINT, REJECTED, STANDINGS
+from broker.core.photometry import POINT, REJECTED, STANDINGS, copy_point
 from broker.core.sources import UNIX_EPOCH_MJD
 from broker.curves.clock import DAY_MS, NEAR_DAYS
-from broker.curves.ordering import copy_point, settle
+from broker.curves.ordering import settle
 from broker.curves.selection import SAME_EXPOSURE_DAYS, SPAN
 from broker.curves.state import POINT_BYTES, UnpackedStates, copy_bytes, pack, unpack
 from broker.kernels.jit import inline, kernel

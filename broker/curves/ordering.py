@@ -6,15 +6,8 @@ Both are total orders on the points' own values, so a curve does not depend on h
 from typing import Any
 
 from broker.core.arrays import Array
-from broker.core.photometry import STANDINGS
+from broker.core.photometry import STANDINGS, copy_point
 from broker.kernels.jit import inline, kernel
-
-
-@inline
-def copy_point(target: Any, source: Any) -> None:
-    """Field by field, since numba would assign a whole record byte by byte."""
-    target["mjd"], target["flux"], target["flux_err"] = source["mjd"], source["flux"], source["flux_err"]
-    target["rank"], target["band"], target["kind"] = source["rank"], source["band"], source["kind"]
 
 
 @inline

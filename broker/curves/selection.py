@@ -7,9 +7,19 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.core.batch import SUMMARY, Reason
-from broker.core.photometry import DETECTION, FORCED, KINDS, POINT, REJECTED, STANDINGS, WITHDRAWN, Curves
+from broker.core.photometry import (
+    DETECTION,
+    FORCED,
+    KINDS,
+    POINT,
+    REJECTED,
+    STANDINGS,
+    WITHDRAWN,
+    Curves,
+    copy_point,
+)
 from broker.core.sources import age_days
-from broker.curves.ordering import copy_point, outranks
+from broker.curves.ordering import outranks
 from broker.curves.state import POINT_BYTES, copy_bytes
 from broker.kernels.jit import inline, kernel
 from broker.surveys import MAX_BANDS

@@ -13,6 +13,7 @@ _MODULES = {
     "statistics13": "statistics",
     "shape": "shape",
     "event": "event",
+    "deep": "deep",
 }
 FEATURE_SETS = tuple(_MODULES)
 

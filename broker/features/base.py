@@ -49,3 +49,5 @@ class FeatureSet:
     bind: Callable[[Survey, Learnt], Extractor]  # with nothing learnt, leaves out the features that need it
     # For a set with templates: makes the `shape.Templated` of a survey and some of its bands.
     templated: Callable[[Survey, Array | None], Any] | None = None
+    # For a set that finds the brightest night itself: how long ago that was, and its magnitude.
+    peak_columns: tuple[str, ...] = ()

@@ -20,8 +20,8 @@ from broker.curves.selection import Selection, mask_of
 from broker.errors import InputError, unknown, writing_to
 from broker.features import find_feature_set
 from broker.features.base import Learnt
-from broker.scoring.calibration import AGE_KNOTS, Calibration, ages_of, logits_of
-from broker.scoring.forecast import Forecast, no_forecast
+from broker.scoring.calibration import AGE_KNOTS, Calibration, ages_of, doubt_artefacts, logits_of
+from broker.scoring.forecast import Forecast, no_forecast, peaks_so_far
 from broker.scoring.novelty import Novelty
 from broker.scoring.trees.ensemble import Trees
 from broker.surveys import Survey
@@ -111,6 +111,10 @@ class Model:
         self.extractor = feature_set.bind(self.survey, learnt)
         names = tuple(feature.name for feature in self.extractor.features)
         self._columns = np.array(_positions("feature", manifest.features, names))
+        self.peak_columns, self._prior = (
+            _positions("feature", feature_set.peak_columns, names),
+            np.array(manifest.prior),
+        )
         self._all_columns = manifest.features == names
         self.features = tuple(self.extractor.features[column] for column in self._columns)
 
@@ -158,20 +162,23 @@ class Model:
 
     def score(self, curves: Curves) -> Scores:
         """`curves` are as `model_view` gives them for this model's selection."""
-        features = self.extractor.compute(curves)
-        if not self._all_columns:
-            features = features.take(self._columns, axis=1)
+        measured = self.extractor.compute(curves)
+        features = measured if self._all_columns else measured.take(self._columns, axis=1)
         margins, ages = self.trees.margins(features), ages_of(curves)
         if self.calibration:
             probabilities = self.calibration.apply(logits_of(margins, self.trees.link), ages)
         else:
             probabilities = self.trees.apply_link(margins)
+        if self.manifest.real_sky:
+            doubt_artefacts(curves.context, self._prior, probabilities)
         if self.novelty:
             novelty = self.novelty.score(features, probabilities, ages)
         else:
             novelty = np.full(curves.size, np.nan, np.float32)
         if self.forecast:
-            peak = self.forecast.predict(curves, features, probabilities, ages)
+            peak = self.forecast.predict(
+                peaks_so_far(curves, measured, self.peak_columns), features, probabilities, ages
+            )
         else:
             peak = no_forecast(curves.size)
         return Scores(probabilities, novelty, features, peak)

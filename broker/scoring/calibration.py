@@ -13,6 +13,8 @@ from broker.kernels.jit import inline, kernel
 # Days since the first detection. Between two of them, whatever depends on age changes evenly.
 AGE_KNOTS = np.array([0.0, 5.0, 15.0, 40.0, 100.0])
 _LEAST_VOTE = 1e-3  # a forest's probability of 0 is this, so that it has a logarithm
+# Real point sources mostly have a mean reliability above, and a mean extendedness below, these.
+_RELIABLE, _POINT_LIKE, _MOST_DOUBT = 0.7, 0.6, 0.7
 
 
 class Calibration(NamedTuple):
@@ -74,3 +76,15 @@ def _calibrate(logits: Array, ages: Array, scale: Array, bias: Array) -> None:
             total += logits[row, label]
         for label in range(logits.shape[1]):
             logits[row, label] /= total
+
+
+@kernel
+def doubt_artefacts(context: Array, prior: Array, probabilities: Array) -> None:
+    """An artefact has no class, so the likelier one is, the more of the answer is the prior's."""
+    for row in range(len(context)):
+        unreliable = (_RELIABLE - context[row]["reliability"]) / _RELIABLE
+        extended = (context[row]["extendedness"] - _POINT_LIKE) / (1 - _POINT_LIKE)
+        doubt = _MOST_DOUBT * np.fmax(unreliable, extended)
+        if doubt > 0:
+            for label in range(len(prior)):
+                probabilities[row, label] += doubt * (prior[label] - probabilities[row, label])

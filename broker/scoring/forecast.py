@@ -6,7 +6,7 @@ is that detection.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,15 +44,24 @@ class Forecast(NamedTuple):
         widening, has_peak = (arrays.get(name, np.zeros(0)) for name in ("widening", "has_peak"))
         return cls(Trees.from_arrays(arrays), widening, has_peak)
 
-    def predict(self, curves: Curves, features: Array, probabilities: Array, ages: Array) -> Array:
-        """PEAK rows; NaN where the likeliest class has no peak, or nothing positive is detected."""
-        peaks = brightest_detections(curves)
+    def predict(self, peaks: Array, features: Array, probabilities: Array, ages: Array) -> Array:
+        """Changes the `peaks_so_far` into forecasts; NaN where the likeliest class has no peak."""
         _extend(self.trees.margins(features), probabilities, ages, self.widening, self.has_peak, peaks)
         return peaks
 
 
 def no_forecast(size: int) -> Array:
     return np.full(size * PEAK.itemsize // 8, np.nan).view(PEAK)
+
+
+def peaks_so_far(curves: Curves, features: Array, columns: Sequence[int]) -> Array:
+    """The brightest detections, or the brightest nights if the feature set has `peak_columns`."""
+    if not columns:
+        return brightest_detections(curves)
+    peaks, filled = no_forecast(curves.size), curves.lengths > 0
+    peaks["mjd"][filled] = curves.points["mjd"][curves.offsets[1:][filled] - 1] - features[filled, columns[0]]
+    peaks["mag"] = features[:, columns[1]]
+    return peaks
 
 
 def brightest_detections(curves: Curves) -> Array:

@@ -6,7 +6,7 @@ from broker.core.arrays import Array
 from broker.core.photometry import Curves
 from training.data.datasets import Labelled
 
-_KNOTS = np.linspace(np.log(500), np.log(100_000), 107)  # ln wavelength, 5% apart
+KNOTS = np.linspace(np.log(500), np.log(100_000), 107)  # ln wavelength, 5% apart
 _STIFFNESS = 30.0
 _MOST_OBJECTS = 3000
 _FAINTEST = 0.03  # of the brightest band
@@ -40,18 +40,18 @@ def fit_spectrum(rest_wavelengths: Array, log_flux: Array, weights: Array) -> Ar
 
     The arguments are [object, channel].
     """
-    step = _KNOTS[1] - _KNOTS[0]
-    basis = np.maximum(1 - np.abs(np.log(rest_wavelengths)[..., None] - _KNOTS) / step, 0)
+    step = KNOTS[1] - KNOTS[0]
+    basis = np.maximum(1 - np.abs(np.log(rest_wavelengths)[..., None] - KNOTS) / step, 0)
     shares = weights / weights.sum(axis=1, keepdims=True)
-    basis = (basis - np.einsum("oc,ock->ok", shares, basis)[:, None]).reshape(-1, len(_KNOTS))
+    basis = (basis - np.einsum("oc,ock->ok", shares, basis)[:, None]).reshape(-1, len(KNOTS))
     weighted = basis.T * weights.ravel()
-    bends, slopes = (np.diff(np.eye(len(_KNOTS)), order, axis=0) for order in (2, 1))
-    prior = _STIFFNESS * bends.T @ bends + 1e-3 * slopes.T @ slopes + 1e-9 * np.eye(len(_KNOTS))
+    bends, slopes = (np.diff(np.eye(len(KNOTS)), order, axis=0) for order in (2, 1))
+    prior = _STIFFNESS * bends.T @ bends + 1e-3 * slopes.T @ slopes + 1e-9 * np.eye(len(KNOTS))
     return np.linalg.solve(weighted @ basis + prior, weighted @ log_flux.ravel())
 
 
 def read_spectra(spectra: Array, labels: Array, wavelengths: Array) -> Array:
     """Each object's class's spectrum at its row of rest wavelengths, as a logarithm."""
-    position = np.interp(np.log(wavelengths), _KNOTS, np.arange(len(_KNOTS)))
-    position += labels[:, None] * len(_KNOTS)
+    position = np.interp(np.log(wavelengths), KNOTS, np.arange(len(KNOTS)))
+    position += labels[:, None] * len(KNOTS)
     return np.interp(position, np.arange(spectra.size), spectra.ravel())

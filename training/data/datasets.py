@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from broker.alerts import Cuts, Decoder
 from broker.core.arrays import Array
 from broker.core.photometry import Curves
 from broker.curves import model_view
 from broker.errors import InputError, unknown
 from broker.files import LightCurves, read_light_curves
+from broker.files.formats.detect import read_files
+from broker.files.photometry.raw_table import RawTable
+from broker.offline import merge_packets, sort_inputs
 from broker.surveys import DES, LSST, ZTF, Survey
 
 log = logging.getLogger(__name__)
@@ -43,6 +47,7 @@ class Labelled(NamedTuple):
     classes: tuple[str, ...]
     survey: Survey
     facts: pl.DataFrame
+    unlabelled: Curves | None = None  # real curves of other objects
 
     @property
     def size(self) -> int:
@@ -144,11 +149,11 @@ def load_table(
     label: str | None = None,
     **options: Any,
 ) -> Labelled:
-    """Any light-curve files. Without the label column, SPCC's or PLAsTiCC's own labels serve.
+    """Any files of light curves or alerts. Without the label column, SPCC's or PLAsTiCC's own labels serve.
 
     With `label`, every object has that one. The options are those of `read_light_curves`.
     """
-    read = read_light_curves(paths, survey, metadata, **options)
+    read = read_objects(paths, survey, metadata, **options)
     given = read.facts.with_columns(pl.lit(label).alias(label_column)) if label else read.facts
     names, types, usual = _read_labels(given, label_column)
     present = names.drop_nulls().value_counts().sort("count", names.name, descending=[True, False])[:, 0]
@@ -166,6 +171,22 @@ def load_table(
             "Left out %d of %d objects, which have no label or no point.", read.size - len(usable), read.size
         )
     return labelled.take(usable)
+
+
+def read_objects(
+    paths: Path | Sequence[Path], survey: Survey, metadata: Path | None, **options: Any
+) -> LightCurves:
+    """Alerts are merged as the service would merge them, and their facts are the metadata's columns."""
+    inputs = sort_inputs([paths] if isinstance(paths, Path) else paths)
+    if not inputs.format:
+        return read_light_curves(paths, survey, metadata, **options)
+    decoder = Decoder(inputs.format, survey, Cuts(), False, None, inputs.broker)
+    read = merge_packets(decoder, inputs._replace(metadata=metadata))
+    for sheet, _ in read_files([metadata] if metadata else []):
+        if isinstance(sheet, RawTable):
+            facts = sheet.frame.with_columns(object_id=sheet.object_ids()).unique("object_id", keep="last")
+            read = read._replace(facts=read.facts.join(facts, "object_id", "left", maintain_order="left"))
+    return read
 
 
 def _read_labels(facts: pl.DataFrame, column: str) -> tuple[pl.Series, pl.Series, tuple[str, ...]]:

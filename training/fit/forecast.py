@@ -13,9 +13,9 @@ from broker.core.arrays import Array
 from broker.errors import InputError
 from broker.features import find_feature_set
 from broker.scoring.calibration import ages_of
-from broker.scoring.forecast import LEAST_ERRORS, UNITS, Forecast, brightest_detections
+from broker.scoring.forecast import LEAST_ERRORS, UNITS, Forecast, peaks_so_far
 from broker.scoring.trees.ensemble import Trees
-from training.augment.alerts import AlertMaker
+from training.augment.alerts.maker import Maker
 from training.augment.examples import Drawn, draw_examples
 from training.data.datasets import Labelled
 from training.fit.calibration import knot_weights
@@ -56,16 +56,23 @@ def fit_forecast(
     if not has_peak.any():
         raise InputError("No class has a peak to forecast. Set `forecast: null` in the recipe.")
     shares = stated_prior(recipe, labelled) * has_peak
-    extractor = find_feature_set(recipe.features).bind(labelled.survey, material.learnt)
-    columns = [[feature.name for feature in extractor.features].index(name) for name in material.names]
+    feature_set = find_feature_set(recipe.features)
+    extractor = feature_set.bind(labelled.survey, material.learnt)
+    names = [feature.name for feature in extractor.features]
+    columns, peak_columns = (
+        list(map(names.index, some)) for some in (material.names, feature_set.peak_columns)
+    )
 
     def targets(allowed: Array, count: int, as_observed: bool) -> _Targets:
         parts, rows = [], np.flatnonzero(allowed & has_peak[labelled.labels])
-        for _, curves, peaks in _draw(recipe, labelled, rows, shares / shares.sum(), count, rng, as_observed):
-            so_far, ages = brightest_detections(curves), ages_of(curves)
+        for _, curves, peaks in _draw(
+            recipe, material.maker, labelled, rows, shares / shares.sum(), count, rng, as_observed
+        ):
+            features, ages = extractor.compute(curves), ages_of(curves)
+            so_far = peaks_so_far(curves, features, peak_columns)
             remaining = np.column_stack([peaks["mjd"] - so_far["mjd"], so_far["mag"] - peaks["mag"]]) / UNITS
             kept = np.isfinite(remaining).all(axis=1) & ((ages < _OLD) | (rng.random(len(ages)) < _OLD_KEPT))
-            parts.append((extractor.compute(curves)[kept][:, columns], remaining[kept], ages[kept]))
+            parts.append((features[kept][:, columns], remaining[kept], ages[kept]))
         return _Targets(*(np.concatenate(column).astype(np.float32) for column in zip(*parts, strict=True)))
 
     usual = min(_CURVES_PER_OBJECT * labelled.size, _USUAL_CURVES)
@@ -77,6 +84,7 @@ def fit_forecast(
 
 def _draw(
     recipe: Recipe,
+    maker: Maker | None,
     labelled: Labelled,
     rows: Array,
     shares: Array,
@@ -84,9 +92,8 @@ def _draw(
     rng: np.random.Generator,
     as_observed: bool,
 ) -> Iterator[Drawn]:
-    if recipe.alerts:
-        maker = AlertMaker(recipe, replace(recipe.alerts, whole=_WHOLE_SHARE), labelled)
-        return maker.draw(rows, shares, count, rng, as_observed)
+    if maker:
+        return maker.draw(rows, shares, count, rng, as_observed, whole=_WHOLE_SHARE)
     augment = replace(
         recipe.augment or Augment(simulated=0.0), balance=recipe.prior_balance, cut=1 - _WHOLE_SHARE
     )

@@ -14,7 +14,9 @@ from broker.errors import unknown
 from broker.features import find_feature_set
 from broker.features.base import Learnt
 from broker.scoring.forecast import brightest_detections
-from training.augment.alerts import AlertMaker
+from training.augment.alerts.copies import AlertMaker
+from training.augment.alerts.maker import Maker
+from training.augment.alerts.visits import VisitMaker
 from training.augment.examples import Drawn, class_prior, draw_examples
 from training.data.datasets import Labelled
 from training.data.splits import hold_out
@@ -31,6 +33,7 @@ class Material(NamedTuple):
     drawn: Extracted  # of all objects, unless nothing is augmented
     views: Extracted  # real curves, cut and masked: of the held-out objects, or with a teacher of all
     is_held: Array  # for each row of the labelled set
+    maker: Maker | None  # of the curves, if the recipe has `alerts`
 
 
 def stated_prior(recipe: Recipe, labelled: Labelled) -> Array:
@@ -61,7 +64,10 @@ def prepare(recipe: Recipe, labelled: Labelled, rng: np.random.Generator) -> Mat
     share = max(recipe.held_out, 0.51 / labelled.counts.min())  # at least one of each class
     is_held = np.isin(labelled.objects, hold_out(labelled.labels[labelled.firsts], share, recipe.seed)[1])
     viewed = np.arange(labelled.size) if recipe.teacher else np.flatnonzero(is_held)
-    views, examples = _draw(recipe, labelled, viewed, is_held, rng)
+    maker = recipe.alerts and (VisitMaker if recipe.alerts.visits else AlertMaker)(
+        recipe, recipe.alerts, labelled
+    )
+    views, examples = _draw(recipe, maker, labelled, viewed, is_held, rng)
     n_views = sum(len(drawn.rows) for drawn in views)
     wanted = n_views + (recipe.trees.curves or math.inf)
     extracted, learnt = extract(recipe, labelled, chain(views, examples), wanted, rng)
@@ -80,18 +86,28 @@ def prepare(recipe: Recipe, labelled: Labelled, rng: np.random.Generator) -> Mat
             features=extracted.features.take(list(map(names.index, chosen)), axis=1)
         )
     return Material(
-        tuple(chosen), learnt, extracted.take(slice(n_views, None)), extracted.take(slice(n_views)), is_held
+        tuple(chosen),
+        learnt,
+        extracted.take(slice(n_views, None)),
+        extracted.take(slice(n_views)),
+        is_held,
+        maker,
     )
 
 
 def _draw(
-    recipe: Recipe, labelled: Labelled, viewed: Array, is_held: Array, rng: np.random.Generator
+    recipe: Recipe,
+    maker: Maker | None,
+    labelled: Labelled,
+    viewed: Array,
+    is_held: Array,
+    rng: np.random.Generator,
 ) -> tuple[list[Drawn], Iterator[Drawn]]:
     """The views, and the training curves."""
     n_views = max(min(_VIEWS_PER_OBJECT * len(viewed), _MOST_VIEWS), len(viewed))
     usual = max(min(_CURVES_PER_OBJECT * labelled.size, _USUAL_CURVES), 3 * labelled.size)
-    if recipe.alerts:
-        maker, shares = AlertMaker(recipe, recipe.alerts, labelled), drawn_shares(recipe, labelled)
+    if maker and recipe.alerts:
+        shares = drawn_shares(recipe, labelled)
         views = list(maker.draw(viewed, shares, n_views, rng, as_observed=True))
         return views, maker.draw(np.arange(labelled.size), shares, recipe.alerts.curves or usual, rng)
     if recipe.augment:

@@ -20,7 +20,7 @@ from training.fit.extraction import Extracted, object_folds
 from training.fit.forecast import fit_forecast
 from training.fit.learners import Examples, choose_trees, imitate
 from training.fit.material import Material, drawn_shares, prepare, stated_prior
-from training.fit.novelty import fit_novelty, usual_values
+from training.fit.novelty import allow_for_real_curves, fit_novelty, usual_values
 from training.fit.teacher import Pupils, Teacher, find_torch
 from training.recipe import Recipe, TeacherSettings
 from training.selection import fingerprints
@@ -74,7 +74,10 @@ def fit(recipe: Recipe, labelled: Labelled) -> Model:
     reference = _reference(held, probabilities, novelty.score(held.features, probabilities, held.ages))
     manifest = _manifest(recipe, labelled, material.names, prior, reference)
     rest = fingerprints(labelled, recipe.real_sky), forecast, usual_values(held, len(prior))
-    return Model(manifest, trees, material.learnt, calibration, novelty, *rest)
+    model = Model(manifest, trees, material.learnt, calibration, novelty, *rest)
+    if labelled.unlabelled:
+        model.novelty = allow_for_real_curves(model, novelty, labelled.unlabelled)
+    return model
 
 
 def _examples(labelled: Labelled, extracted: Extracted) -> Examples:

@@ -3,16 +3,19 @@
 import numpy as np
 
 from broker.core.arrays import Array
+from broker.core.photometry import Curves
+from broker.features.event.nights import NIGHT_DAYS
 from broker.kernels.jit import uncompiled
 from broker.kernels.simd import WIDTH
-from broker.scoring.bundle import USUAL_QUANTILES
-from broker.scoring.calibration import AGE_KNOTS
+from broker.scoring.bundle import USUAL_QUANTILES, Model
+from broker.scoring.calibration import AGE_KNOTS, ages_of
 from broker.scoring.novelty import QUANTILES, Novelty, on_common_scale
 from broker.scoring.trees.ensemble import Trees
+from training.augment.views import cut_at, detections_only
 from training.fit.calibration import HeldOut, knot_weights
 from training.fit.learners import Examples
 
-_MOST_COLUMNS, _MOST_ROWS = 48, 100_000
+_MOST_COLUMNS, _MOST_ROWS, _MOST_REAL_VIEWS = 48, 100_000, 10_000
 _SHRINKAGE = 0.02  # added to each variance, on the common scale
 _DOUBT_SHARE = 0.5  # of the distance's part in the spread of the strangeness
 
@@ -40,14 +43,29 @@ def fit_novelty(trees: Trees, train: Examples, held: HeldOut, probabilities: Arr
         novelty._replace(doubt=np.ones(1, np.float32)).strangeness(held.features, probabilities) - distances
     )
     novelty.doubt[0] = _DOUBT_SHARE * distances.std() / max(doubts.std(), 1)
-    strangeness, levels = (
-        novelty.strangeness(held.features, probabilities),
-        (np.arange(QUANTILES) + 0.5) / QUANTILES,
+    strangeness = novelty.strangeness(held.features, probabilities)
+    return novelty._replace(quantiles=_quantiles(strangeness, held.ages, held.weights))
+
+
+def allow_for_real_curves(model: Model, novelty: Novelty, curves: Curves) -> Novelty:
+    """An object is then novel only if it is so among these curves too, as they stood on each night."""
+    found = detections_only(curves)
+    owners, mjd = found.owners, found.points["mjd"]
+    ends = np.flatnonzero(np.append((np.diff(mjd) > NIGHT_DAYS) | (np.diff(owners) > 0), True))
+    ends = np.random.default_rng(0).permutation(ends)[:_MOST_REAL_VIEWS]
+    views = cut_at(curves.take(owners[ends]), mjd[ends])
+    scores = model.score(views)
+    strangeness = novelty.strangeness(scores.features, scores.probabilities)
+    real = _quantiles(strangeness, ages_of(views), 1 / np.bincount(owners[ends])[owners[ends]])
+    return novelty._replace(quantiles=np.maximum(novelty.quantiles, real))
+
+
+def _quantiles(strangeness: Array, ages: Array, weights: Array) -> Array:
+    """[age knot, QUANTILES]. An age without curves takes all of them."""
+    levels, at_knots = (np.arange(QUANTILES) + 0.5) / QUANTILES, (knot_weights(ages).T + 1e-9) * weights
+    return np.array(
+        [np.quantile(strangeness, levels, weights=row, method="inverted_cdf") for row in at_knots], np.float32
     )
-    # An age without held-out curves takes all of them.
-    weights = (knot_weights(held.ages).T + 1e-9) * held.weights
-    quantiles = [np.quantile(strangeness, levels, weights=row, method="inverted_cdf") for row in weights]
-    return novelty._replace(quantiles=np.array(quantiles, np.float32))
 
 
 def usual_values(held: HeldOut, n_classes: int) -> Array:

@@ -1,5 +1,7 @@
 """The `event` features: an object's history and context, and the rise and shape of its event."""
 
+import math
+
 import numpy as np
 
 from broker.core.arrays import Array
@@ -25,6 +27,9 @@ _REPEATED = (
 class Event:
     """The part of the feature set that needs nothing learnt, for one survey."""
 
+    # The fit sees undetected fluxes from this long before the event to this long after it.
+    FAINT_DAYS = (-math.inf, -math.inf)
+
     def __init__(self, survey: Survey, bands: Array | None = None) -> None:
         self._shape = Shape(survey, bands, without=_REPEATED)
         self._extinctions = extinctions_of(survey)
@@ -34,16 +39,25 @@ class Event:
         self.bands, self.channels = self._shape.bands, self._shape.channels
         self.features, self.n_cells = FEATURES + self._shape.features, self._shape.n_cells + clues.COUNT
 
-    def nights(self, curves: Curves) -> Nights:
+    def nights(self, curves: Curves, rows: Array) -> Nights:
+        """What the event is found in. Whatever is measured on the way goes to `rows`."""
         return combine_nights(curves, self._extinctions)
 
     def measure(self, curves: Curves, spare_columns: int = 0) -> tuple[Array, Curves, Array]:
-        """A row for each curve, the nightly detections of its event, and their anchor."""
-        nights, asides = self.nights(curves)
+        """A row for each curve, the nightly points of its event, and their anchor."""
         rows = np.empty((curves.size, len(self.features) + spare_columns), np.float32)
+        nights, asides = self.nights(curves, rows)
         offsets, points = np.zeros(curves.size + 1, np.int64), np.empty(len(nights.points), POINT)
         measure_events(
-            *nights, asides, self._blueness, POSITIONS, self._workspace(nights), offsets, points, rows
+            *nights,
+            asides,
+            self._blueness,
+            self.FAINT_DAYS,
+            POSITIONS,
+            self._workspace(nights),
+            offsets,
+            points,
+            rows,
         )
         events = Curves(offsets, points[: offsets[-1]], curves.context)
         return rows, events, self._shape.measure_into(events, rows, len(FEATURES))

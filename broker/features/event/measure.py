@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker.core.arrays import Array
-from broker.core.photometry import DETECTION, DETECTION_SNR, LIMIT, NJY_ZERO_POINT
+from broker.core.photometry import DETECTION, DETECTION_SNR, FORCED, NJY_ZERO_POINT, copy_point
 from broker.features.event.columns import WINDOWS
 from broker.features.event.trends import fit_trend
 from broker.features.shape.measure import luminosity_distance_pc
@@ -42,7 +42,7 @@ class EventWorkspace(NamedTuple):
 
 
 @inline
-def _magnitude(flux: float) -> float:
+def magnitude(flux: float) -> float:
     return NJY_ZERO_POINT - _MAG_PER_LN * math.log(np.float32(flux))
 
 
@@ -76,7 +76,7 @@ def _measure_history(nights: Array, first: int, last: int, brightest: float, out
     for index in range(len(nights)):
         night = nights[index]
         mjd, flux, inside = night["mjd"], abs(night["flux"]), first <= index <= last
-        if night["kind"] == LIMIT:
+        if night["kind"] != DETECTION:
             limit = 2 * DETECTION_SNR * night["flux_err"]
             if limit < level:
                 pending, deepest = pending + 1, min(deepest, limit)
@@ -95,7 +95,7 @@ def _measure_history(nights: Array, first: int, last: int, brightest: float, out
     out["event_days"] = nights[last]["mjd"] - nights[first]["mjd"]
     out["negative_nights"], out["dropouts"] = negative / detections, missed / (missed + detections)
     if outside > 0:
-        out["outside_mag"] = _magnitude(outside) - brightest
+        out["outside_mag"] = magnitude(outside) - brightest
 
 
 @inline
@@ -107,9 +107,9 @@ def _measure_limits(nights: Array, first: int, blueness: Array, out: Any) -> Non
         days = start - night["mjd"]
         if days > HISTORY_DAYS:
             break
-        if days < 0 or night["kind"] != LIMIT:
+        if days < 0 or night["kind"] == DETECTION:
             continue
-        depth = _magnitude(DETECTION_SNR * night["flux_err"]) - out["first_mag"]
+        depth = magnitude(DETECTION_SNR * night["flux_err"]) - out["first_mag"]
         if days == 0:
             if depth > 0:
                 out["unseen_colour"] = depth if blueness[night["band"]] > out["first_bands"] else -depth
@@ -205,16 +205,17 @@ def _gather_samples(event: Array, blueness: Array, work: EventWorkspace) -> tupl
     count, start, brightest = 0, math.nan, np.float32(math.inf)
     for index in range(len(event)):
         night = event[index]
-        if night["flux"] > 0:
+        if night["flux"] > 0 and night["kind"] == DETECTION:
             sample, start = work.samples[np.uintp(count)], start if count else night["mjd"]
             error = min(_MAG_PER_LN * night["flux_err"] / night["flux"], 10.0)
-            sample["day"], sample["mag"] = night["mjd"] - start, _magnitude(night["flux"])
+            sample["day"], sample["mag"] = night["mjd"] - start, magnitude(night["flux"])
             sample["weight"], sample["blueness"] = 1 / (error**2 + _MAG_FLOOR**2), blueness[night["band"]]
             work.bands[count], brightest, count = night["band"], min(brightest, sample["mag"]), count + 1
     for index in range(count):
         work.samples[index]["mag"] -= brightest
     for index in range(0 if count else len(event)):
-        brightest = min(brightest, np.float32(_magnitude(abs(event[index]["flux"]))))
+        if event[index]["kind"] == DETECTION:
+            brightest = min(brightest, np.float32(magnitude(abs(event[index]["flux"]))))
     return count, float(brightest)
 
 
@@ -250,25 +251,27 @@ def measure_events(
     context: Array,
     asides: Array,
     blueness: Array,
+    faint_days: tuple[float, float],
     positions: Array,
     work: EventWorkspace,
     event_offsets: Array,
     events: Array,
     rows: Array,
 ) -> None:
-    """Write each nightly curve's measures to the first columns of its row, and its event's detections."""
+    """Write each nightly curve's measures to the first columns of its row, and its event's points."""
     at, out = 0, work.measures[0]
     for row in range(len(rows)):
         nights = points[offsets[row] : offsets[row + 1]]
         work.floats[:] = math.nan
         first, last = _find_event(nights)
         if first >= 0:
-            for index in range(first, last + 1):
-                night, kept = nights[index], events[np.uintp(at)]
-                kept["mjd"], kept["flux"], kept["flux_err"] = night["mjd"], night["flux"], night["flux_err"]
-                kept["band"], kept["kind"], kept["rank"] = night["band"], DETECTION, 0
-                at += night["kind"] == DETECTION
-            count, brightest = _gather_samples(events[event_offsets[row] : at], blueness, work)
+            start, end = nights[first]["mjd"] - faint_days[0], nights[last]["mjd"] + faint_days[1]
+            for index in range(len(nights)):
+                night = nights[index]
+                copy_point(events[np.uintp(at)], night)
+                is_faint = night["kind"] == FORCED and start <= night["mjd"] <= end
+                at += is_faint or (night["kind"] == DETECTION and first <= index <= last)
+            count, brightest = _gather_samples(nights[first : last + 1], blueness, work)
             out["brightest_mag"], out["flicker"] = brightest, asides[row]["flicker"]
             _measure_history(nights, first, last, brightest, out)
             _measure_context(context[row], asides[row]["latitude"], brightest, out)

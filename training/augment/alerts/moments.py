@@ -19,6 +19,8 @@ MOMENT = np.dtype(
         ("joined_late", "?"),  # the broker first hears of it at a random alert
         ("one_packet", "?"),
         ("has_limits", "?"),
+        ("lead_days", "f8"),  # for which undetected points are known before the first alert
+        ("history_days", "f8"),  # and before any later one
         ("trailing_days", "f8"),  # of points after the last detection, as a table may have
     ]
 )
@@ -85,4 +87,5 @@ def _mark(offsets: Array, points: Array, moments: Array, rng: Any, keep: Array) 
             if points[index]["kind"] == DETECTION:
                 keep[index], next_alert = start <= mjd <= end, min(mjd, end)
             elif moment["has_limits"]:
-                keep[index] = max(start, next_alert - HISTORY_DAYS) <= mjd <= end + moment["trailing_days"]
+                known_days = moment["lead_days"] if index < found[0] else moment["history_days"]
+                keep[index] = max(start, next_alert - known_days) <= mjd <= end + moment["trailing_days"]

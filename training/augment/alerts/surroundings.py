@@ -118,23 +118,39 @@ class Surroundings:
         lenders = self._lenders(rows, has, rng, self._labels)
         redshift = np.where(has[rows] | may_borrow[labels], known[lenders], np.nan)
         redshift *= 10 ** (0.19 * fading + rng.normal(0, 0.02 * settings.jitter, count))
-        error = np.where(rng.random(count) < 0.3, 10 ** rng.uniform(-5, -2.5, count), np.nan)
-
-        rough = rng.random(count) < settings.photometric_redshift
-        spread = rng.uniform(*_PHOTOMETRIC_ERRORS, count) * (1 + redshift)
-        redshift = np.where(rough, np.abs(redshift + spread * rng.standard_normal(count)), redshift)
-        error = np.where(rough, np.where(rng.random(count) < 0.6, spread, np.nan), error)
-
-        galactic, luck = self._is_galactic[labels], rng.random(count)
         strangers = known[has & ~self._is_variable[self._labels]]
-        stranger = rng.choice(strangers if len(strangers) else known[has], count) * np.exp(
-            rng.normal(-0.2, 0.6, count)
+        report_redshifts(
+            context,
+            redshift,
+            self._is_galactic[labels],
+            strangers if len(strangers) else known[has],
+            settings,
+            rng,
         )
-        redshift = np.where(galactic, np.where(luck > 1 - _GALACTIC_ZERO, 0.0, np.nan), redshift)
-        redshift = np.where(
-            luck < np.where(galactic, _GALACTIC_MATCHED, settings.wrong_redshift), stranger, redshift
-        )
-        hidden = (rng.random(count) < settings.without_redshift) | np.isnan(redshift)
-        context["redshift"], context["redshift_err"] = (
-            np.where(hidden, np.nan, v) for v in (redshift, error)
-        )
+
+
+def report_redshifts(
+    context: Array,
+    redshift: Array,
+    galactic: Array,
+    strangers: Array,
+    settings: AlertSettings,
+    rng: np.random.Generator,
+) -> None:
+    """Each true redshift as a catalogue may give it: exact, rough, missing, or one of the `strangers`."""
+    count = len(context)
+    error = np.where(rng.random(count) < 0.3, 10 ** rng.uniform(-5, -2.5, count), np.nan)
+
+    rough = rng.random(count) < settings.photometric_redshift
+    spread = rng.uniform(*_PHOTOMETRIC_ERRORS, count) * (1 + redshift)
+    redshift = np.where(rough, np.abs(redshift + spread * rng.standard_normal(count)), redshift)
+    error = np.where(rough, np.where(rng.random(count) < 0.6, spread, np.nan), error)
+
+    luck = rng.random(count)
+    stranger = rng.choice(strangers, count) * np.exp(rng.normal(-0.2, 0.6, count))
+    redshift = np.where(galactic, np.where(luck > 1 - _GALACTIC_ZERO, 0.0, np.nan), redshift)
+    redshift = np.where(
+        luck < np.where(galactic, _GALACTIC_MATCHED, settings.wrong_redshift), stranger, redshift
+    )
+    hidden = (rng.random(count) < settings.without_redshift) | np.isnan(redshift)
+    context["redshift"], context["redshift_err"] = (np.where(hidden, np.nan, v) for v in (redshift, error))

@@ -1,0 +1,127 @@
+"""Measures of a whole nightly curve, whatever its sign, which tell a variable from a transient."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from broker.core.arrays import Array
+from broker.core.photometry import DETECTION, LIMIT
+from broker.features.event.measure import magnitude
+from broker.kernels.jit import inline
+
+# Scratch space for one band.
+BAND = np.dtype(
+    [
+        *((name, "i8") for name in ("last", "before", "count")),
+        *((name, "f8") for name in ("weights", "sum", "size", "offset", "first_mjd", "last_mjd")),
+    ]
+)
+
+_DAYS, _WEEKS = 6.0, 60.0
+_FAINTEST_TEMPLATE_NJY = 150.0  # about the noise of one
+_EARLY_DAYS, _LATE_DAYS, _AFTER_DAYS = 100.0, 120.0, 300.0
+_SIGNIFICANT = 3.0
+
+
+@inline
+def _significance(night: Any) -> float:
+    """From 0 for noise to 1 for a sure flux."""
+    square = (np.float64(night["flux"]) / (_SIGNIFICANT * night["flux_err"])) ** 2
+    return float(square * square / (1 + square * square))
+
+
+@inline
+def _measure_changes(nights: Array, bands: Array, level: float, out: Any) -> None:
+    """Each is the root of a mean square less the noise's share, with pairs weighted by their precision."""
+    for band in bands:
+        band["last"] = -1
+    spread = spreads = short = shorts = middle = middles = long = longs = 0.0
+    for index in range(len(nights)):
+        night, band = nights[index], bands[nights[index]["band"]]
+        if night["kind"] == LIMIT:
+            continue
+        noise = (night["flux_err"] / level) ** 2
+        weight, away = (
+            (band["count"] > 1) / (noise + 0.01),
+            (night["flux"] - band["sum"] / band["count"]) / level,
+        )
+        spread, spreads = spread + weight * (min(away * away, 9.0) - noise), spreads + weight
+        if band["last"] >= 0:
+            last = nights[band["last"]]
+            days, noise = night["mjd"] - last["mjd"], noise + (last["flux_err"] / level) ** 2
+            weight = max(_significance(night), _significance(last)) / (noise + 0.01)
+            square = weight * (min(((night["flux"] - last["flux"]) / level) ** 2, 4.0) - noise)
+            if days <= _DAYS:
+                short, shorts = short + square, shorts + weight
+            elif days <= _WEEKS:
+                middle, middles = middle + square, middles + weight
+            else:
+                long, longs = long + square, longs + weight
+        band["last"] = index
+    out["unsteadiness"] = _root(spread, spreads)
+    out["change_in_days"], out["change_in_weeks"] = _root(short, shorts), _root(middle, middles)
+    out["change_in_seasons"] = _root(long, longs)
+
+
+@inline
+def _root(squares: float, weights: float) -> float:
+    return math.sqrt(max(squares, 0.0) / weights) if weights > 0.5 else math.nan
+
+
+@inline
+def measure_variability(nights: Array, context: Any, bands: Array, out: Any) -> None:
+    """Of the fluxes as the survey gave them. Levels are means over the significant nights."""
+    for band in bands:
+        band["count"], band["weights"], band["sum"], band["size"] = 0, 0.0, 0.0, 0.0
+    weights = signed = size = 0.0
+    for night in nights:
+        if night["kind"] != LIMIT:
+            band, weight, flux = bands[night["band"]], _significance(night), night["flux"]
+            band["count"], band["sum"] = band["count"] + 1, band["sum"] + flux
+            band["weights"], band["size"] = band["weights"] + weight, band["size"] + weight * abs(flux)
+            weights, signed, size = weights + weight, signed + weight * flux, size + weight * abs(flux)
+    out["watched_days"] = nights[-1]["mjd"] - nights[0]["mjd"]
+    if not size > 0:
+        return
+    level = size / weights
+    out["level_mag"], out["one_sidedness"] = magnitude(level), signed / size
+    for number in range(len(bands)):
+        if bands[number]["weights"] > 0.5:
+            out["band_levels"][number] = bands[number]["size"] / bands[number]["weights"] / level
+    _measure_changes(nights, bands, level, out)
+    if not math.isnan(context["template_flux"]):
+        out["template_mag"] = magnitude(max(context["template_flux"], _FAINTEST_TEMPLATE_NJY))
+        out["template_contrast"] = out["template_mag"] - out["level_mag"]
+
+
+@inline
+def measure_around_peak(nights: Array, dust: float, extinctions: Array, out: Any) -> None:
+    """Of the levelled curve."""
+    peak = peak_mjd = 0.0
+    first_mjd, last_mjd = math.inf, -math.inf
+    for night in nights:
+        if night["kind"] == DETECTION:
+            first_mjd, last_mjd = min(first_mjd, night["mjd"]), night["mjd"]
+            if night["flux"] > peak:
+                peak, peak_mjd = night["flux"], night["mjd"]
+                out["seen_peak_mag"] = magnitude(peak / math.exp(extinctions[night["band"]] * dust))
+    out["quiet_before_days"], out["quiet_after_days"] = (
+        first_mjd - nights[0]["mjd"],
+        nights[-1]["mjd"] - last_mjd,
+    )
+    if peak == 0:
+        return
+    out["seen_peak_days"] = nights[-1]["mjd"] - peak_mjd
+    before = befores = after = afters = late = lates = 0.0
+    for night in nights:
+        days, share, noise = night["mjd"] - peak_mjd, night["flux"] / peak, (night["flux_err"] / peak) ** 2
+        weight = 1 / (noise + 0.01)
+        if days < -_EARLY_DAYS:
+            before, befores = before + weight * (share * share - noise), befores + weight
+        elif days > _AFTER_DAYS:
+            after, afters = after + weight * (share * share - noise), afters + weight
+        elif days > _LATE_DAYS:
+            late, lates = late + weight * share, lates + weight
+    out["active_before"], out["active_after"] = _root(before, befores), _root(after, afters)
+    out["late_flux"] = late / lates
