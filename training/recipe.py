@@ -91,7 +91,8 @@ class AlertSettings(Settings, frozen=True):
 class Source(Settings, frozen=True):
     """One data set of a mix."""
 
-    path: str  # within --data, unless absolute
+    path: str = ""  # within --data, unless absolute
+    formula: Literal["disruption", "superoutburst"] | None = None  # makes curves, in place of a path
     metadata: str | None = None
     about: str = ""  # for the card
     survey: str | Survey | None = None  # the recipe's, unless given
@@ -104,6 +105,12 @@ class Source(Settings, frozen=True):
     shift: tuple[float, float] = (0.0, 0.0)  # the range of magnitudes by which a copy is made fainter
     own_nights: Share = 0.0  # with `alerts.visits`, the share of its curves that keep their nights and bands
     leave_out: Annotated[float, Meta(ge=0, lt=1)] = 0.0  # the share of its objects that is kept for tests
+
+    def __post_init__(self) -> None:
+        if bool(self.path) == bool(self.formula):
+            raise InputError("A source has either a `path` or a `formula`")
+        if self.formula and (not self.label or self.form != "difference"):
+            raise InputError("A source with a `formula` needs a `label`, and `form: difference`")
 
 
 class TeacherSettings(Settings, frozen=True):

@@ -16,6 +16,7 @@ from broker.curves import model_view
 from broker.errors import InputError, unknown
 from broker.scoring.bundle import Model
 from training.data.datasets import Labelled, load_plasticc, load_spcc, load_table, load_ztf, read_objects
+from training.data.formulas import made_up
 from training.data.mixing import SAME_PLACE, directions, mix
 from training.data.splits import paper_split
 from training.recipe import Recipe, Source
@@ -60,6 +61,8 @@ def _load(recipe: Recipe, path: Path, metadata: Path | None) -> Labelled:
 def _load_source(recipe: Recipe, source: Source, folder: Path) -> Labelled:
     metadata = folder / source.metadata if source.metadata else None
     survey = recipe.find_survey(source)
+    if source.formula:
+        return made_up(source.formula, str(source.label), survey)
     labelled = load_table(
         folder / source.path,
         survey,

@@ -14,7 +14,7 @@ from broker.errors import InputError
 from broker.scoring.bundle import load_model, save_model
 from broker.scoring.forecast import brightest_detections
 from training import metrics
-from training.augment.alerts import AlertMaker
+from training.augment.alerts.copies import AlertMaker
 from training.augment.views import at_age, detection_times
 from training.fit.model import fit
 from training.recipe import TeacherSettings, load_recipe

@@ -28,7 +28,7 @@ def knot_weights(ages: Array) -> Array:
     return np.asarray(np.maximum(1 - np.abs(ages[:, None] - np.arange(len(AGE_KNOTS))), 0), float)
 
 
-def fit_calibration(logits: Array, held: HeldOut, shift: Array, trust: float = 1.0) -> Calibration:
+def fit_calibration(logits: Array, held: HeldOut, shift: Array, trust: Array | float = 1.0) -> Calibration:
     """Maximum posterior, so that a few objects, however many curves are cut from them, move it little.
 
     `shift` is the bias that Bayes's rule expects: ln(the model's prior / the prior that the trees learnt).

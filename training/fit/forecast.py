@@ -25,8 +25,8 @@ from training.recipe import Augment, ForecastSettings, Recipe
 
 COVERAGE = 0.68
 _DEFAULTS = {
-    "max_depth": 6,
-    "learning_rate": 0.12,
+    "max_depth": 5,
+    "learning_rate": 0.17,
     "colsample_bytree": 0.5,
     "min_child_weight": 40,
     "max_bin": 64,

@@ -16,6 +16,7 @@ from broker.core.arrays import Array
 from broker.errors import InputError
 from broker.scoring.trees.ensemble import Trees
 from broker.scoring.trees.importing import from_forest, from_xgboost
+from training.fit.leaves import refit_leaves
 from training.metrics import binary_scores
 from training.recipe import TreeSettings
 
@@ -126,9 +127,10 @@ def imitate(settings: TreeSettings, features: Array, probabilities: Array, seed:
         return own - probabilities, np.maximum(own * (1 - own), _LEAST_CURVATURE)
 
     params = _XGBOOST_DEFAULTS | {"max_delta_step": 3} | settings.params
-    return boost_by_gradients(
+    trees = boost_by_gradients(
         params, settings.rounds, features, gradients, probabilities.shape[1], "softmax", seed
     )
+    return refit_leaves(trees, features, probabilities, np.random.default_rng(seed))
 
 
 def boost_by_gradients(

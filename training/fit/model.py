@@ -28,8 +28,9 @@ from training.selection import fingerprints
 log = logging.getLogger(__name__)
 
 FEWEST_OBJECTS = 5  # of a class
-# Trees that imitate the mean of the networks are less overconfident than any one of these.
-_STAND_IN_TRUST = 0.5
+# Trees that imitate the mean of the networks are less overconfident than any one of these, above all of old
+# curves. One share for each age knot.
+_STAND_IN_TRUST = np.array([0.9, 0.9, 0.9, 0.6, 0.5])[:, None]
 _FORETOLD = ("shape", "colour", "brightness")  # the groups of features that a teacher learns to foretell
 
 

@@ -15,6 +15,7 @@ from broker.features.shape import Templated
 from broker.features.shape.cells import FIRST_FLUX, PHASES, Cells
 from broker.features.shape.templates import MEAN, ROWS, VARIANCE, VARIANCE_RANGE, Templates
 from broker.kernels.simd import WIDTH
+from training.fit.adam import Adam
 from training.fit.template_gradient import WORK_ROWS, add_gradients
 from training.recipe import TemplateSettings
 
@@ -26,21 +27,6 @@ _WARM_UP = 0.1  # for this share of the steps the generative weight is higher, s
 _BLUR_PHASES, _BLUR_CHANNELS = 1.0, 0.7
 _FIRST_MODE_SIZE, _FIRST_VARIANCE = 0.06, 0.03
 _CLUSTERED_CURVES = 400  # for each block
-
-
-class _Adam:
-    """Kingma and Ba's optimiser, damped so that a cell which few curves reach moves slowly."""
-
-    def __init__(self, like: Array) -> None:
-        self._mean, self._square, self._steps = np.zeros_like(like), np.zeros_like(like), 0
-
-    def direction(self, gradient: Array) -> Array:
-        self._steps += 1
-        gradient = gradient + 1e-6  # else unused entries decay into subnormal numbers, which are slow
-        self._mean += 0.1 * (gradient - self._mean)
-        self._square += 0.01 * (gradient * gradient - self._square)
-        unbias = math.sqrt(1 - 0.99**self._steps) / (1 - 0.9**self._steps)
-        return np.asarray(self._mean * unbias / (np.sqrt(self._square) + 0.05))
 
 
 class _Blur:
@@ -87,7 +73,7 @@ def learn_templates(
         free[first:last, :, MEAN] = means.reshape(-1, WIDTH, shape[1]).transpose(0, 2, 1)
 
     log_prior = np.zeros((len(free), WIDTH), np.float32)
-    table_steps, prior_steps = _Adam(free), _Adam(log_prior)
+    table_steps, prior_steps = Adam(free), Adam(log_prior)
     scratch, pace = np.empty((len(free) * WORK_ROWS, WIDTH), np.float32), np.ones((ROWS, WIDTH), np.float32)
     pace[VARIANCE] = _VARIANCE_PACE
     steps = max(round(settings.passes * len(rows) / _BATCH), _FEWEST_STEPS)

@@ -24,7 +24,7 @@ sources:
     weight: 0.6
     own_nights: 0.4
     shift: [0, 0.5]
-    leave_out: 0.2
+    leave_out: 0.15
   - path: plasticc/plasticc_test_sample_lightcurves.csv.gz
     metadata: plasticc/plasticc_test_sample_metadata.csv.gz
     about: Fainter supernovae of PLAsTiCC's test set
@@ -32,7 +32,7 @@ sources:
     zero_point: 27.5
     weight: 0.3
     own_nights: 1
-    leave_out: 0.2
+    leave_out: 0.15
   - path: elasticc/alerts.avro
     metadata: elasticc/labels.csv
     form: packets
@@ -40,14 +40,14 @@ sources:
     simulated: true
     weight: 2
     own_nights: 1
-    leave_out: 0.4
+    leave_out: 0.3
   - path: deep_ia
     about: Real Ia of Pan-STARRS1, DES, SNLS and Foundation (Pantheon+, Scolnic et al. 2022)
     zero_point: 31.4
     weight: 4
     own_nights: 0.35
     shift: [0, 0.5]
-    leave_out: 0.5
+    leave_out: 0.4
   - path: ztf_labelled/supernovae
     survey: ztf
     form: difference
@@ -105,7 +105,8 @@ features: deep
 without_columns: [host_*, star_*]
 prior: {Ia: 0.3, II: 0.13, Ibc: 0.06, IIn: 0.028, SLSN: 0.025, TDE: 0.035, KN: 0.002, AGN: 0.25, CV: 0.02, star: 0.15}
 alerts:
-  curves: 400000
+  curves: 600000
+  jitter: 0.7
   first_alert: 0.07
   whole: 0.2
   one_packet: 0.05
@@ -119,12 +120,24 @@ alerts:
   visits:
     depths: {u: 23.4, g: 24.3, r: 24.0, i: 23.6, z: 23.0, y: 22.0}
     band_shares: {u: 0.08, g: 0.13, r: 0.23, i: 0.23, z: 0.19, y: 0.14}
+    years: 0.35
     contrast: {SLSN: [2.7, 1.5], TDE: [-0.8, 1.2]}
     unresolved: [KN]
 templates: {count: 96, passes: 1, sharpness: 0.2, folds: 3}
-teacher: {}
+teacher: {networks: 4, dropout: 0.15}
 trees:
-  rounds: 160
-  params: {max_depth: 6, learning_rate: 0.22, colsample_bytree: 0.3, min_child_weight: 5, subsample: 0.5, max_bin: 64}
+  rounds: 60
+  params: {max_depth: 5, learning_rate: 0.4, colsample_bytree: 0.2, min_child_weight: 5, subsample: 0.4, max_bin: 64}
 forecast: {rounds: 100, curves: 250000}
 held_out: 0.1
+limits:
+  - No labelled Rubin alert is among its training objects, and none of the figures above is from Rubin's sky. They
+    are of simulations and of other surveys' Ia. On real Rubin alerts it has been checked against a few dozen
+    catalogued AGN and not one supernova with a spectrum.
+  - ZTF's objects have only g and r. Their other bands follow the mean spectrum of their class, and for IIn that
+    is a guess. No IIn or CV is among the objects judged.
+  - The prior is a choice, meant for reliable sources away from the Galactic plane. It gives TDE, SLSN and IIn more
+    than their real share, so that they can be the likeliest class, and a kilonova two chances in a thousand.
+  - How bright a template is under each kind of transient is assumed, not measured.
+  - Its kilonovae are PLAsTiCC's, on that simulation's nights.
+  - It has seen no asteroid and no artefact. A low reliability only moves its answer towards the prior.

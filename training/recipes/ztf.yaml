@@ -50,6 +50,16 @@ sources:
     weight: 0.12
     shift: [-1.5, 1.5]
     about: OGLE dwarf novae in one band, given a flat spectrum (Mróz et al. 2015)
+  - formula: disruption
+    label: TDE
+    form: difference
+    weight: 0.1
+    about: 600 tidal disruptions made from a formula, in the ranges of van Velzen et al. 2021 and Yao et al. 2023
+  - formula: superoutburst
+    label: CV
+    form: difference
+    weight: 0.1
+    about: 600 superoutbursts of dwarf novae made from a formula, in the ranges of Kato 2015
 # Kept for tests on real alert packets.
 leave_out_ids: [
   ZTF18aaxxewy, ZTF18abiyatb, ZTF18abupgps, ZTF18acbxsgy, ZTF19aayvyfa, ZTF19abvhduf, ZTF19abzrhgq,
@@ -65,14 +75,15 @@ without_columns: [i_*, r-i_*]
 prior: {Ia: 0.48, II: 0.115, Ibc: 0.072, IIn: 0.023, SLSN: 0.025, TDE: 0.035, AGN: 0.11, CV: 0.09, star: 0.05}
 alerts:
   curves: 450000
+  unsigned: 0.4
   pace: {II: 0.08, Ibc: 0.06, IIn: 0.15, SLSN: 0.12, TDE: 0.3, AGN: 0.25, CV: 0.2, star: 0.1}
   hostless: {CV: 0.3, SLSN: 0.3}
 templates: {count: 96, passes: 1, sharpness: 0.2, folds: 3}
 teacher: {}
 trees:
-  rounds: 200
-  params: {max_depth: 6, learning_rate: 0.2, colsample_bytree: 0.4, min_child_weight: 5, subsample: 0.5, max_bin: 64}
-forecast: {rounds: 140, curves: 350000}
+  rounds: 56
+  params: {max_depth: 5, learning_rate: 0.4, colsample_bytree: 0.25, min_child_weight: 5, subsample: 0.4, max_bin: 64}
+forecast: {rounds: 110, curves: 350000}
 held_out: 0.1
 limits:
   - Its supernovae were bright enough for a spectrum, and most peak brighter than magnitude 19. For fainter

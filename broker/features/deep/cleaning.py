@@ -1,14 +1,20 @@
 """The kernel that takes spikes and offsets out of nightly curves, and decides anew what is detected."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from broker.core.arrays import Array
 from broker.core.photometry import DETECTION, FORCED, LIMIT, Curves, copy_point
 from broker.features.deep.columns import MEASURES, SINGLE
-from broker.features.deep.variability import BAND, measure_around_peak, measure_variability
+from broker.features.deep.variability import (
+    BAND,
+    MONTH,
+    measure_around_peak,
+    measure_months,
+    measure_variability,
+)
 from broker.features.event.nights import HINT_SNR
 from broker.kernels.jit import inline, kernel
 
@@ -23,12 +29,23 @@ _QUIET_NIGHTS, _QUIET_DAYS = 6, 150.0  # that a positive offset must last, or it
 _LEAST_OUTBURST = 0.7  # of the largest offset: with less, the offset is all that there is to see
 
 
+class _Scratch(NamedTuple):
+    measures: Array  # one MEASURES record
+    floats: Array  # the same memory
+    bands: Array
+    is_spike: Array
+    months: Array
+
+
 def clean_nights(
     nights: Curves, asides: Array, extinctions: Array, offsets: Array, rows: Array, first_column: int
 ) -> None:
     """In place: the points close up to `offsets`. The measures go to `rows`, from this column on."""
     measures, bands = np.empty(1, MEASURES), np.empty(len(extinctions), BAND)
-    work = measures, measures.view(np.float32), bands, np.empty(nights.lengths.max(initial=0), bool)
+    longest = nights.lengths.max(initial=0)
+    work = _Scratch(
+        measures, measures.view(np.float32), bands, np.empty(longest, bool), np.empty(longest, MONTH)
+    )
     _clean(*nights, asides, extinctions, work, offsets, rows, first_column)
 
 
@@ -154,12 +171,12 @@ def _clean(
     context: Array,
     asides: Array,
     extinctions: Array,
-    work: tuple[Array, Array, Array, Array],
+    work: _Scratch,
     new_offsets: Array,
     rows: Array,
     first_column: int,
 ) -> None:
-    measures, floats, bands, is_spike = work
+    measures, floats, bands, is_spike, months = work
     at, out = 0, measures[0]
     for row in range(len(rows)):
         nights = points[offsets[row] : offsets[row + 1]]
@@ -177,5 +194,6 @@ def _clean(
             _level(nights, bands, out)
             _detect(nights)
             measure_around_peak(nights, asides[row]["dust"], extinctions, out)
+            measure_months(nights, months, out)
         for column in range(_SINGLES + len(bands)):
             rows[row, first_column + column] = floats[column] if abs(floats[column]) < math.inf else math.nan

@@ -24,6 +24,9 @@ SINGLE = (
     Feature("quiet_after_days", "days", "time that it was watched after its last detection", "history"),
     Feature("active_before", "of peak", "typical flux over 100 days before the peak", "history"),
     Feature("active_after", "of peak", "typical flux over 300 days after the peak", "history"),
+    Feature("wandering", "of peak", "rises from month to month, besides that to the peak", "history"),
+    Feature("active_days", "days", "time between the first and the last month that were bright", "history"),
+    Feature("climb_days", "days", "time from the first bright month to the brightest", "rise"),
     Feature("late_flux", "of peak", "mean flux 120 to 300 days after the peak"),
 )  # fmt: skip
 

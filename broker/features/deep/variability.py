@@ -17,11 +17,13 @@ BAND = np.dtype(
         *((name, "f8") for name in ("weights", "sum", "size", "offset", "first_mjd", "last_mjd")),
     ]
 )
+MONTH = np.dtype([(name, "f8") for name in ("mjd", "weights", "sum", "flux", "error")])
 
 _DAYS, _WEEKS = 6.0, 60.0
 _FAINTEST_TEMPLATE_NJY = 150.0  # about the noise of one
 _EARLY_DAYS, _LATE_DAYS, _AFTER_DAYS = 100.0, 120.0, 300.0
 _SIGNIFICANT = 3.0
+_MONTH_DAYS, _MONTH_ERRORS, _BRIGHT = 40.0, 2.0, 0.15
 
 
 @inline
@@ -125,3 +127,38 @@ def measure_around_peak(nights: Array, dust: float, extinctions: Array, out: Any
             late, lates = late + weight * share, lates + weight
     out["active_before"], out["active_after"] = _root(before, befores), _root(after, afters)
     out["late_flux"] = late / lates
+
+
+@inline
+def measure_months(nights: Array, months: Array, out: Any) -> None:
+    """Of the levelled curve, as the weighted mean of all bands in each stretch of 40 days."""
+    count, start, peak = 0, -math.inf, 0
+    for night in nights:
+        if night["mjd"] - start > _MONTH_DAYS:
+            start, count = night["mjd"], count + 1
+            months[count - 1]["mjd"], months[count - 1]["weights"], months[count - 1]["sum"] = start, 0.0, 0.0
+        weight, month = 1 / np.float64(night["flux_err"]) ** 2, months[count - 1]
+        month["weights"], month["sum"] = month["weights"] + weight, month["sum"] + weight * night["flux"]
+    for index in range(count):
+        month = months[index]
+        month["flux"], month["error"] = (
+            month["sum"] / month["weights"],
+            _MONTH_ERRORS / math.sqrt(month["weights"]),
+        )
+        peak = (
+            index if month["flux"] - month["error"] > months[peak]["flux"] - months[peak]["error"] else peak
+        )
+    top, first_mjd, last_mjd = months[peak]["flux"], months[peak]["mjd"], months[peak]["mjd"]
+    if count < 3 or not top > 0:
+        return
+    wandering = 0.0
+    for direction in (-1, 1):  # away from its peak, a transient only fades
+        level = top
+        for index in range(peak + direction, count if direction > 0 else -1, direction):
+            month = months[index]
+            wandering += max(month["flux"] - month["error"] - level, 0.0)
+            level = max(min(level, month["flux"] + month["error"]), month["flux"] - month["error"])
+            if month["flux"] - month["error"] > _BRIGHT * top:
+                first_mjd, last_mjd = min(first_mjd, month["mjd"]), max(last_mjd, month["mjd"])
+    out["wandering"], out["active_days"] = wandering / top, last_mjd - first_mjd
+    out["climb_days"] = months[peak]["mjd"] - first_mjd

@@ -11,7 +11,7 @@ from broker.features.event import clues
 from broker.features.event.columns import FEATURES, MEASURES, POSITIONS
 from broker.features.event.measure import TRAIL, EventWorkspace, measure_events
 from broker.features.event.nights import Nights, combine_nights, extinctions_of
-from broker.features.event.trends import BLUE_WAVELENGTH, RED_WAVELENGTH, SAMPLE, new_equations
+from broker.features.event.trends import SAMPLE, blueness_of, new_equations
 from broker.features.shape import Shape, with_templates
 from broker.features.shape.cells import Cells, count_cells, gather_cells
 from broker.surveys import Survey
@@ -33,9 +33,7 @@ class Event:
     def __init__(self, survey: Survey, bands: Array | None = None) -> None:
         self._shape = Shape(survey, bands, without=_REPEATED)
         self._extinctions = extinctions_of(survey)
-        self._blueness = np.log(RED_WAVELENGTH / np.array(survey.wavelengths)) / np.log(
-            RED_WAVELENGTH / BLUE_WAVELENGTH
-        )
+        self._blueness = blueness_of(survey)
         self.bands, self.channels = self._shape.bands, self._shape.channels
         self.features, self.n_cells = FEATURES + self._shape.features, self._shape.n_cells + clues.COUNT
 

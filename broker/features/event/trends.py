@@ -13,8 +13,9 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.kernels.jit import inline
+from broker.surveys import Survey
 
-BLUE_WAVELENGTH, RED_WAVELENGTH = 4750.0, 6370.0
+_BLUE_WAVELENGTH, _RED_WAVELENGTH = 4750.0, 6370.0
 
 # One positive detection. `day` counts from the event's first, and `mag` from its brightest.
 SAMPLE = np.dtype([(name, "f4") for name in ("day", "mag", "weight", "blueness")])
@@ -29,6 +30,13 @@ TERMS = 5
 _LEVEL, _SLOPE, _COLOUR, _REDDENING, _BEND = range(TERMS)
 _PRIOR_WEIGHTS = (1e-4, 1 / 1.5**2, 1 / 0.6**2, 1 / 0.25**2, 1 / 0.4**2)  # 1 / mag²
 _LEAST_GAIN = 2.0  # of the prior's weight, which the points must add for a term to be reported
+
+
+def blueness_of(survey: Survey) -> Array:
+    """Each band's x."""
+    return np.asarray(
+        np.log(_RED_WAVELENGTH / np.array(survey.wavelengths)) / np.log(_RED_WAVELENGTH / _BLUE_WAVELENGTH)
+    )
 
 
 def new_equations() -> Array:

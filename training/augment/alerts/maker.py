@@ -31,7 +31,7 @@ def _lingers(curves: Curves) -> Array:
 
 class Maker(ABC):
     def __init__(self, recipe: Recipe, settings: AlertSettings, labelled: Labelled) -> None:
-        sources, classes, labels = recipe.sources or (Source(""),), labelled.classes, labelled.labels
+        sources, classes, labels = recipe.sources or (Source("."),), labelled.classes, labelled.labels
         self._settings, self._labelled, self._sources = settings, labelled, sources
         self._forms, self._shifts = self._of_sources("form"), self._of_sources("shift")
         self._class_is_variable = np.isin(classes, recipe.variables)
