@@ -1,4 +1,4 @@
-"""Made-up light curves of classes that have few real ones. They fill the gaps between those, and judge nothing.
+"""Made-up light curves of classes that have few real ones. They fill the gaps, and judge nothing.
 
 The ranges are those of ZTF's tidal disruptions (van Velzen et al. 2021, Yao et al. 2023) and of the
 superoutbursts of WZ Sge stars (Kato 2015).

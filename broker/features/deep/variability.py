@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from broker.core.arrays import Array
-from broker.core.photometry import DETECTION, LIMIT
-from broker.features.event.measure import magnitude
+from broker.core.photometry import DETECTION, LIMIT, magnitude_of
 from broker.kernels.jit import inline
 
 # Scratch space for one band.
@@ -87,13 +86,13 @@ def measure_variability(nights: Array, context: Any, bands: Array, out: Any) -> 
     if not size > 0:
         return
     level = size / weights
-    out["level_mag"], out["one_sidedness"] = magnitude(level), signed / size
+    out["level_mag"], out["one_sidedness"] = magnitude_of(level), signed / size
     for number in range(len(bands)):
         if bands[number]["weights"] > 0.5:
             out["band_levels"][number] = bands[number]["size"] / bands[number]["weights"] / level
     _measure_changes(nights, bands, level, out)
     if not math.isnan(context["template_flux"]):
-        out["template_mag"] = magnitude(max(context["template_flux"], _FAINTEST_TEMPLATE_NJY))
+        out["template_mag"] = magnitude_of(max(context["template_flux"], _FAINTEST_TEMPLATE_NJY))
         out["template_contrast"] = out["template_mag"] - out["level_mag"]
 
 
@@ -107,7 +106,7 @@ def measure_around_peak(nights: Array, dust: float, extinctions: Array, out: Any
             first_mjd, last_mjd = min(first_mjd, night["mjd"]), night["mjd"]
             if night["flux"] > peak:
                 peak, peak_mjd = night["flux"], night["mjd"]
-                out["seen_peak_mag"] = magnitude(peak / math.exp(extinctions[night["band"]] * dust))
+                out["seen_peak_mag"] = magnitude_of(peak / math.exp(extinctions[night["band"]] * dust))
     out["quiet_before_days"], out["quiet_after_days"] = (
         first_mjd - nights[0]["mjd"],
         nights[-1]["mjd"] - last_mjd,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker.core.arrays import Array
-from broker.core.photometry import DETECTION, DETECTION_SNR, FORCED, NJY_ZERO_POINT, copy_point
+from broker.core.photometry import DETECTION, DETECTION_SNR, FORCED, copy_point, magnitude_of
 from broker.features.event.columns import WINDOWS
 from broker.features.event.trends import fit_trend
 from broker.features.shape.measure import luminosity_distance_pc
@@ -39,11 +39,6 @@ class EventWorkspace(NamedTuple):
     equations: Array
     measures: Array  # one MEASURES record
     floats: Array  # the same memory
-
-
-@inline
-def magnitude(flux: float) -> float:
-    return NJY_ZERO_POINT - _MAG_PER_LN * math.log(np.float32(flux))
 
 
 @inline
@@ -95,7 +90,7 @@ def _measure_history(nights: Array, first: int, last: int, brightest: float, out
     out["event_days"] = nights[last]["mjd"] - nights[first]["mjd"]
     out["negative_nights"], out["dropouts"] = negative / detections, missed / (missed + detections)
     if outside > 0:
-        out["outside_mag"] = magnitude(outside) - brightest
+        out["outside_mag"] = magnitude_of(outside) - brightest
 
 
 @inline
@@ -109,7 +104,7 @@ def _measure_limits(nights: Array, first: int, blueness: Array, out: Any) -> Non
             break
         if days < 0 or night["kind"] == DETECTION:
             continue
-        depth = magnitude(DETECTION_SNR * night["flux_err"]) - out["first_mag"]
+        depth = magnitude_of(DETECTION_SNR * night["flux_err"]) - out["first_mag"]
         if days == 0:
             if depth > 0:
                 out["unseen_colour"] = depth if blueness[night["band"]] > out["first_bands"] else -depth
@@ -208,14 +203,14 @@ def _gather_samples(event: Array, blueness: Array, work: EventWorkspace) -> tupl
         if night["flux"] > 0 and night["kind"] == DETECTION:
             sample, start = work.samples[np.uintp(count)], start if count else night["mjd"]
             error = min(_MAG_PER_LN * night["flux_err"] / night["flux"], 10.0)
-            sample["day"], sample["mag"] = night["mjd"] - start, magnitude(night["flux"])
+            sample["day"], sample["mag"] = night["mjd"] - start, magnitude_of(night["flux"])
             sample["weight"], sample["blueness"] = 1 / (error**2 + _MAG_FLOOR**2), blueness[night["band"]]
             work.bands[count], brightest, count = night["band"], min(brightest, sample["mag"]), count + 1
     for index in range(count):
         work.samples[index]["mag"] -= brightest
     for index in range(0 if count else len(event)):
         if event[index]["kind"] == DETECTION:
-            brightest = min(brightest, np.float32(magnitude(abs(event[index]["flux"]))))
+            brightest = min(brightest, np.float32(magnitude_of(abs(event[index]["flux"]))))
     return count, float(brightest)
 
 
