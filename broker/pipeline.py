@@ -49,6 +49,11 @@ log = logging.getLogger(__name__)
 _CHUNK = 1024
 _DOWNLOAD_KEYS = ("candidates", "detections")  # Lasair's and ALeRCE's
 
+_FOR_THE_SIMULATION = (
+    "The model %s knows only the PLAsTiCC simulation, and is often confidently wrong on real Rubin alerts. "
+    "The model rubin is made for them."
+)
+
 
 class Pipeline:
     """Classifies alerts, keeping each object's light curve between calls. Use it from one thread.
@@ -75,6 +80,9 @@ class Pipeline:
     ) -> None:
         self.models = _load_models([model, *_listed(more_models)])
         self.model, self.catalogues = self.models[0], _load_catalogues(catalogues)
+        for each in self.models:
+            if format == "rubin" and each.manifest.recipe.get("data") == "plasticc":
+                log.warning(_FOR_THE_SIMULATION, each.manifest.name)
         self.limits, self.store = limits, CurveStore(limits)
         self.cuts = applied = cuts if isinstance(cuts, Cuts) else Cuts() if cuts else None
         self._decoder = Decoder(

@@ -15,7 +15,7 @@ from broker.scoring.bundle import shipped_models
 for model in shipped_models():
     Pipeline(model).warm_up()
 for alert_format in FORMATS:
-    Pipeline("ztf" if alert_format == "ztf" else "plasticc", alert_format).warm_up()
+    Pipeline(alert_format if alert_format in ("ztf", "rubin") else "plasticc", alert_format).warm_up()
 
 with NamedTemporaryFile("w", suffix=".csv") as file:
     print("ra,dec\n0,0", file=file, flush=True)

@@ -15,7 +15,15 @@ from broker.core.settings import parse_settings
 from broker.curves import model_view
 from broker.errors import InputError, unknown
 from broker.scoring.bundle import Model
-from training.data.datasets import Labelled, load_plasticc, load_spcc, load_table, load_ztf, read_objects
+from training.data.datasets import (
+    PLASTICC_CLASSES,
+    Labelled,
+    load_plasticc,
+    load_spcc,
+    load_table,
+    load_ztf,
+    read_objects,
+)
 from training.data.formulas import made_up
 from training.data.mixing import SAME_PLACE, directions, mix
 from training.data.splits import paper_split
@@ -114,9 +122,10 @@ def judges(recipe: Recipe, labelled: Labelled) -> Array:
 
 def in_demo(labelled: Labelled) -> Array:
     """The objects of the demo: about 2% of PLAsTiCC's training set, each chosen by its id and class alone."""
-    one_in = np.array([_DEMO_ONE_IN.get(name, _DEMO_USUALLY_ONE_IN) for name in labelled.classes], np.uint64)
+    types = labelled.facts["type"].to_list()
+    one_in = np.array([_DEMO_ONE_IN.get(name, _DEMO_USUALLY_ONE_IN) for name in types], np.uint64)
     hashes = np.array([_hash(b"demo " + object_id) for object_id in labelled.object_ids], np.uint64)
-    return np.asarray(hashes % one_in[labelled.labels] == 0)
+    return np.asarray((hashes % one_in == 0) & [name in PLASTICC_CLASSES.values() for name in types])
 
 
 def _hash(text: bytes) -> int:

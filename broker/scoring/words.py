@@ -97,10 +97,12 @@ def _evidence(contest: _Contest, features: tuple[Feature, ...], columns: Array, 
     familiar = [
         c for c in typical if _is_familiar(features[c]) and leads[c] >= _LEAST_SHARE * leads[typical[0]]
     ]
-    if familiar or (measured and not phrases):
-        phrases.append(_measurement(contest, features, (familiar or typical or measured)[0]))
+    if familiar or (typical and not phrases):
+        phrases.append(_measurement(contest, features, (familiar or typical)[0]))
     if phrases:
         return ", and ".join(phrases)
+    if measured:
+        return f"several measurements taken together, above all the {_subject(features[measured[0]])}"
     if templates:
         return "the way in which it fits the other classes' templates"
     return f"the {_subject(features[helping[0]])} is not known"
@@ -142,19 +144,21 @@ def _measurement(contest: _Contest, features: tuple[Feature, ...], column: int) 
     subject = _subject(feature)
     if colour := _CONTRAST.match(feature.meaning):
         subject, unit = f"colour {colour[3]} - {colour[2]} {colour[1]}", " mag"
+    sign = -1 if "rate of fading" in subject and contest.values[column] < 0 else 1
+    subject = subject.replace("fading", "brightening") if sign < 0 else subject
 
     def shown(value: float) -> str:
         if colour:
             contrast = min(max(value, -0.99), 0.99)
             value = 2.5 * math.log10((1 + contrast) / (1 - contrast))
-        value = float(value) * (100 if feature.unit in _PERCENT_UNITS else 1)
+        value = sign * float(value) * (100 if feature.unit in _PERCENT_UNITS else 1)
         if unit == " mag":
             return f"{round(value, 1 if abs(value) > 5 else 2) + 0.0:g}"
         return f"{float(f'{value:.2g}') + 0.0:g}" if abs(value) < 100 else f"{value:,.0f}"
 
     ranges = [
         f"for {name} "
-        + " to ".join(dict.fromkeys(map(shown, usual[::2, column])))
+        + " to ".join(dict.fromkeys(map(shown, usual[:: 2 * sign, column])))
         + "%" * unit.startswith("%")
         for name, usual in zip(contest.names, contest.usual, strict=True)
         if usual is not None and np.isfinite(usual[:, column]).all()

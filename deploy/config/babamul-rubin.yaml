@@ -1,6 +1,6 @@
 # Rubin alerts from Babamul. See docs/brokers/babamul.md.
 name: snbroker-babamul-rubin
-model: plasticc
+model: rubin
 
 kafka:                                    # your cluster: results and state
   bootstrap.servers: localhost:9092

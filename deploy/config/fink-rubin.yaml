@@ -1,6 +1,6 @@
 # Rubin alerts from Fink's livestream. See docs/brokers/fink.md.
 name: snbroker-fink-rubin
-model: plasticc
+model: rubin
 
 kafka:                                    # your cluster: results and state
   bootstrap.servers: localhost:9092

@@ -1,6 +1,6 @@
 # Rubin light curves from a filter of yours at Lasair. See docs/brokers/lasair.md.
 name: snbroker-lasair
-model: plasticc
+model: rubin
 
 kafka:                                    # your cluster: results and state
   bootstrap.servers: localhost:9092

@@ -1,6 +1,6 @@
 # Transients from Rubin's stream, with SCRAM on both clusters. See docs/surveys.md.
 name: snbroker-rubin
-model: plasticc
+model: rubin
 
 kafka:                                    # your cluster: results and state
   bootstrap.servers: kafka.example.org:9093

@@ -1,6 +1,7 @@
 import itertools
 import math
 
+import fastavro
 import numpy as np
 import pytest
 
@@ -142,6 +143,16 @@ CUTS = [
     ({"history": [rubin_source(60_000.0, timeWithdrawnMjdTai=60_001.0)]}, "none"),
     ({"history": [rubin_source(60_900.0, isDipole=True)], "forced": [rubin_source(60_000.0)]}, "none"),
     ({"dia_object": {"diaObjectId": 1, "firstDiaSourceMjdTai": 60_000.0}}, "variable"),
+    # As in real packets: no first date, and a history of twelve months.
+    ({"history": [rubin_source(60_650.0)]}, "variable"),
+    ({"history": [rubin_source(60_700.0)]}, "none"),
+    (
+        {
+            "history": [rubin_source(60_650.0)],
+            "dia_object": {"diaObjectId": 1, "firstDiaSourceMjdTai": 60_650.0},
+        },
+        "none",
+    ),
 ]
 
 
@@ -178,3 +189,17 @@ def test_elasticc_redshift_is_the_photometric_one_or_missing(photoz):
     np.testing.assert_array_equal(
         context[2:5], [0.5, 0.25, 0.125] if photoz == 0.5 else [np.nan, np.nan, 0.125]
     )
+
+
+def test_the_context_has_the_means_of_all_sources(data):
+    (path,) = (data / "rubin_alerts/containers").glob("fink_2026*")
+    context = decode([path.read_bytes()]).alerts.curves.context
+    with path.open("rb") as file:
+        histories = [[alert["diaSource"], *(alert["prvDiaSources"] or ())] for alert in fastavro.reader(file)]
+    for name, field in {
+        "template_flux": "templateFlux",
+        "reliability": "reliability",
+        "extendedness": "extendedness",
+    }.items():
+        means = [np.nanmean(np.array([source[field] for source in sources], float)) for sources in histories]
+        np.testing.assert_allclose(context[name], means, rtol=1e-6)

@@ -100,6 +100,7 @@ sources:
 unlabelled:
   - {path: broker_downloads/fink_rubin.parquet, leave_out: 0.5}
   - {path: broker_downloads/lasair_rubin_objects.tar.gz, leave_out: 0.5}
+leave_out: demo
 real_sky: true
 features: deep
 without_columns: [host_*, star_*]

@@ -90,6 +90,7 @@ limits:
     ones expect less skill, and a forecast that is too bright.
   - The prior is a choice, since no unbiased sample of what passes the cuts has labels. It gives TDE and SLSN
     several times their real share, so that they can be the likeliest class. Expect less purity on a stream.
+  - Of its training objects, 600 TDEs and 600 CVs are made from formulas.
   - Few real alert curves of TDE, AGN and CV stand behind it, and only about 900 objects with a packet's host
     fields. It has seen no asteroid and no bogus detection, which the cuts must remove.
   - No training supernova has forced photometry or many points in i. Both were imitated, so the i band informs

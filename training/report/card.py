@@ -98,7 +98,8 @@ def model_card(model: Model, assessment: Assessment) -> str:
 
 def _describe(source: dict[str, Any]) -> str:
     imitated = " Its curves were observed anew, as alerts would show them, and do not judge the model."
-    return f"{source['about'] or source['path'] or source['formula']}.{imitated if source['form'] in ('difference', 'total') else ''}"
+    about = source["about"] or source["path"] or source["formula"]
+    return f"{about}.{imitated if source['form'] in ('difference', 'total') else ''}"
 
 
 def _limits(model: Model, assessment: Assessment, condition: str) -> Iterator[str]:
