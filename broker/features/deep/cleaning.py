@@ -21,10 +21,11 @@ from broker.kernels.jit import inline, kernel
 _SINGLES = len(SINGLE)
 _ERROR_FLOOR = 0.015  # of the flux: no number of visits beats the calibration
 _SURE_SNR, _NEAR_DAYS = 4.5, 25.0  # a hint counts as a detection this near to a sure one
-_SPIKE_ERRORS, _SPIKE_SIZE = 4.0, 1.5
-_NEIGHBOURS, _NEIGHBOUR_DAYS, _SAME_BAND_DAYS, _SAME_BAND_SIZE = 3, 20.0, 8.0, 0.35
-_MOST_SPIKES = 0.12  # of the nights; more are the object's own doing
-_QUIET_ERRORS = 2.5
+_SPIKE_ERRORS, _SPIKE_FACTOR, _BEARS_OUT_ERRORS = 4.0, 2.5, 2.5
+_NEIGHBOURS, _NEIGHBOUR_DAYS = 4, 25.0
+_SAME_BAND_REACH, _SAME_BAND_DAYS, _SAME_BAND_SIZE = 16, 8.0, 0.35
+_MOST_SPIKES = 0.12  # of the nights
+_QUIET_ERRORS, _FEW_NIGHTS, _LEAST_QUIET = 2.5, 4, 0.12
 _QUIET_NIGHTS, _QUIET_DAYS = 6, 150.0  # that a positive offset must last, or it could be a plateau
 _LEAST_OUTBURST = 0.7  # of the largest offset: with less, the offset is all that there is to see
 
@@ -50,20 +51,28 @@ def clean_nights(
 
 
 @inline
-def _leaves_all_bands(nights: Array, index: int) -> bool:
-    """Whether a night lies far outside what the nights around it show in any band."""
-    night, low, high, before, after = nights[index], math.inf, -math.inf, 0, 0
-    for other in range(max(index - _NEIGHBOURS, 0), min(index + _NEIGHBOURS + 1, len(nights))):
-        near = nights[np.uintp(other)]
-        days = near["mjd"] - night["mjd"]
-        if other != index and abs(days) < _NEIGHBOUR_DAYS:
-            low, high = min(low, near["flux"]), max(high, near["flux"] + near["flux_err"])
-            before, after = before + (days <= 0), after + (days >= 0)
-    size, error = max(abs(low), abs(high)), _SPIKE_ERRORS * night["flux_err"]
-    if before + after >= 2 and night["flux"] + error < min(low, 0.0) - 0.5 * size:
-        return True
-    # Without a later night, a leap may be the start of something.
-    return bool(after > 0 and before + after >= 2 and night["flux"] - error > high + _SPIKE_SIZE * size)
+def _leaves_all_bands(nights: Array, index: int, is_spike: Array) -> bool:
+    """Whether some night around this one is surely far nearer to zero, and none in any band bears it out."""
+    night, doubters = nights[index], 0
+    sign = 1 if night["flux"] > 0 else -1
+    least = (sign * night["flux"] - _SPIKE_ERRORS * night["flux_err"]) / _SPIKE_FACTOR
+    if least <= 0 or (sign > 0 and night["mjd"] == nights[-1]["mjd"]):  # a leap may be the start of something
+        return False
+    for step in (-1, 1):
+        has_own_band = False
+        for distance in range(1, _SAME_BAND_REACH):
+            other = index + step * distance
+            if not 0 <= other < len(nights):
+                break
+            near = nights[np.uintp(other)]
+            is_near = distance <= _NEIGHBOURS and abs(near["mjd"] - night["mjd"]) < _NEIGHBOUR_DAYS
+            is_own = near["band"] == night["band"] and not has_own_band
+            if (is_near or is_own) and not is_spike[other]:
+                flux, has_own_band = sign * near["flux"], has_own_band or is_own
+                if flux > max(least, _BEARS_OUT_ERRORS * near["flux_err"]):
+                    return False
+                doubters += is_near and flux + near["flux_err"] < least
+    return doubters >= (2 if sign > 0 else 1)
 
 
 @inline
@@ -77,40 +86,57 @@ def _leaves_own_band(before: Any, night: Any, after: Any) -> bool:
 
 
 @inline
-def _find_spikes(nights: Array, bands: Array, is_spike: Array) -> int:
+def _find_spikes(nights: Array, bands: Array, is_spike: Array) -> tuple[int, bool]:
+    """Their number, and whether they are wild rather than the object's own doing."""
+    is_spike[: len(nights)] = False
+    for index in range(len(nights)):
+        is_spike[index] = _leaves_all_bands(nights, index, is_spike)
+    for index in range(len(nights)):  # one spike may have borne out another
+        if not is_spike[index] and (is_spike[max(index - 1, 0)] or is_spike[min(index + 1, len(nights) - 1)]):
+            is_spike[index] = _leaves_all_bands(nights, index, is_spike)
     for band in bands:
         band["last"] = band["before"] = -1
     for index in range(len(nights)):
-        is_spike[index], band = _leaves_all_bands(nights, index), bands[nights[index]["band"]]
+        band = bands[nights[index]["band"]]
         if not is_spike[index]:
             if band["before"] >= 0 and _leaves_own_band(
                 nights[band["before"]], nights[band["last"]], nights[index]
             ):
                 is_spike[band["last"]], band["last"] = True, band["before"]
             band["before"], band["last"] = band["last"], index
-    count = 0
+    count, more_is_seen = 0, False
     for index in range(len(nights)):
         count += is_spike[index]
-    return count
+        more_is_seen |= (
+            not is_spike[index] and abs(nights[index]["flux"]) >= _SURE_SNR * nights[index]["flux_err"]
+        )
+    return count, more_is_seen and count <= 1 + _MOST_SPIKES * len(nights)
 
 
 @inline
 def _find_offsets(nights: Array, bands: Array) -> None:
-    """Each band's lowest steady level: the mean of the nights that are not surely above it.
+    """Each band's lowest steady level: the mean of the nights that agree with it.
 
     It is shrunk by its own error, so that an offset does not appear at a threshold.
     """
     for band in bands:
-        band["offset"] = math.inf
+        band["lowest"], band["offset"], band["nights"] = math.inf, math.inf, 0
     for night in nights:
-        band = bands[night["band"]]
-        band["offset"] = min(band["offset"], night["flux"] + 2 * night["flux_err"])
+        band, high = bands[night["band"]], night["flux"] + 2 * night["flux_err"]
+        if night["kind"] != LIMIT:
+            band["offset"] = min(band["offset"], max(band["lowest"], high))
+            band["lowest"], band["nights"] = min(band["lowest"], high), band["nights"] + 1
+    for band in bands:  # the search starts from the second lowest night, as the lowest may be wild
+        band["offset"] = band["offset"] if band["nights"] > _FEW_NIGHTS else band["lowest"]
     for _ in range(3):
         for band in bands:
             band["count"], band["weights"], band["sum"], band["first_mjd"] = 0, 0.0, 0.0, math.inf
         for night in nights:
             band = bands[night["band"]]
-            if night["kind"] != LIMIT and night["flux"] < band["offset"] + _QUIET_ERRORS * night["flux_err"]:
+            if (
+                night["kind"] != LIMIT
+                and -2 * _QUIET_ERRORS < (night["flux"] - band["offset"]) / night["flux_err"] < _QUIET_ERRORS
+            ):
                 weight = 1 / np.float64(night["flux_err"]) ** 2
                 band["count"], band["weights"] = band["count"] + 1, band["weights"] + weight
                 band["sum"], band["last_mjd"] = band["sum"] + weight * night["flux"], night["mjd"]
@@ -119,8 +145,9 @@ def _find_offsets(nights: Array, bands: Array) -> None:
             band["offset"] = band["sum"] / band["weights"] if band["count"] else 0.0
     for band in bands:
         lasts = band["count"] >= _QUIET_NIGHTS and band["last_mjd"] - band["first_mjd"] > _QUIET_DAYS
+        is_steady = band["count"] > _LEAST_QUIET * band["nights"]
         sureness = (band["offset"] ** 2 * band["weights"] / _QUIET_ERRORS**2) ** 2
-        band["offset"] *= sureness / (1 + sureness) if band["offset"] < 0 or lasts else 0.0
+        band["offset"] *= sureness / (1 + sureness) if is_steady and (band["offset"] < 0 or lasts) else 0.0
 
 
 @inline
@@ -181,10 +208,10 @@ def _clean(
     for row in range(len(rows)):
         nights = points[offsets[row] : offsets[row + 1]]
         floats[:] = math.nan
-        spikes = _find_spikes(nights, bands, is_spike)
-        out["spikes"], are_wild = spikes / len(nights), spikes <= 1 + _MOST_SPIKES * len(nights)
+        spikes, are_wild = _find_spikes(nights, bands, is_spike)
+        out["spikes"] = spikes / len(nights)
         for index in range(len(nights)):
-            if not (is_spike[index] and are_wild and spikes < len(nights)):
+            if not (is_spike[index] and are_wild):
                 night = points[np.uintp(at)]
                 copy_point(night, nights[index])
                 night["flux_err"], at = math.hypot(night["flux_err"], _ERROR_FLOOR * night["flux"]), at + 1

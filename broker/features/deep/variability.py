@@ -12,8 +12,8 @@ from broker.kernels.jit import inline
 # Scratch space for one band.
 BAND = np.dtype(
     [
-        *((name, "i8") for name in ("last", "before", "count")),
-        *((name, "f8") for name in ("weights", "sum", "size", "offset", "first_mjd", "last_mjd")),
+        *((name, "i8") for name in ("last", "before", "count", "nights")),
+        *((name, "f8") for name in ("weights", "sum", "size", "lowest", "offset", "first_mjd", "last_mjd")),
     ]
 )
 MONTH = np.dtype([(name, "f8") for name in ("mjd", "weights", "sum", "flux", "error")])
@@ -117,11 +117,11 @@ def measure_around_peak(nights: Array, dust: float, extinctions: Array, out: Any
     before = befores = after = afters = late = lates = 0.0
     for night in nights:
         days, share, noise = night["mjd"] - peak_mjd, night["flux"] / peak, (night["flux_err"] / peak) ** 2
-        weight = 1 / (noise + 0.01)
+        weight, excess = 1 / (noise + 0.01), min(share * share - noise, 0.1 + 8 * noise)
         if days < -_EARLY_DAYS:
-            before, befores = before + weight * (share * share - noise), befores + weight
+            before, befores = before + weight * excess, befores + weight
         elif days > _AFTER_DAYS:
-            after, afters = after + weight * (share * share - noise), afters + weight
+            after, afters = after + weight * excess, afters + weight
         elif days > _LATE_DAYS:
             late, lates = late + weight * share, lates + weight
     out["active_before"], out["active_after"] = _root(before, befores), _root(after, afters)
