@@ -16,6 +16,7 @@ OTHERS = (
     "explain",
     "catalogues",
     "hosts",
+    "rubin",
     "monitor",
     "archive",
     "journal",
