@@ -130,12 +130,12 @@ def _is_familiar(feature: Feature) -> bool:
 
 
 def _is_typical(contest: _Contest, column: int, side: int) -> bool:
-    """Whether the value is nearer to this side's usual one than to the other's, in their spreads."""
+    """Whether the value is nearer to this side's usual one than to the other's, as far as is known."""
     if contest.usual[0] is None or contest.usual[1] is None:
         return True
     low, middle, high = np.stack([contest.usual[0][:, column], contest.usual[1][:, column]], axis=1)
     distances = np.abs(contest.values[column] - middle) / (high - low + 1e-6)
-    return bool(distances[side] < np.fmin(distances[1 - side], np.inf))
+    return not distances[side] >= distances[1 - side]
 
 
 def _measurement(contest: _Contest, features: tuple[Feature, ...], column: int) -> str:

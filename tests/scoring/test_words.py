@@ -65,3 +65,11 @@ def test_every_model_names_its_two_likeliest_classes_and_keeps_the_contributions
         assert [chances[model.classes.index(each)] for each in (second, first)] == sorted(chances)[-2:]
         assert not re.search(r"\b(nan|inf)\b|log odds|_", text)
     assert any(f"{group.capitalize()}: " in fields["why"][-1] for group in GROUPS)
+
+
+def test_a_value_that_is_usual_for_the_other_class_is_not_offered_as_evidence():
+    usual = np.full((2, 3, 5), np.nan)
+    usual[0, :, 0], usual[1, :, 0] = (40, 60, 90), (14, 17, 22)
+    assert "Shape: several measurements taken together, above all the time" in verdict(
+        [1, 0, 0, 0, 0], tuple(usual)
+    )

@@ -64,9 +64,9 @@ def prepare(recipe: Recipe, labelled: Labelled, rng: np.random.Generator) -> Mat
     share = max(recipe.held_out, 0.51 / labelled.counts.min())  # at least one of each class
     is_held = np.isin(labelled.objects, hold_out(labelled.labels[labelled.firsts], share, recipe.seed)[1])
     viewed = np.arange(labelled.size) if recipe.teacher else np.flatnonzero(is_held)
-    maker = recipe.alerts and (VisitMaker if recipe.alerts.visits else AlertMaker)(
-        recipe, recipe.alerts, labelled
-    )
+    maker: Maker | None = None
+    if recipe.alerts:
+        maker = (VisitMaker if recipe.alerts.visits else AlertMaker)(recipe, recipe.alerts, labelled)
     views, examples = _draw(recipe, maker, labelled, viewed, is_held, rng)
     n_views = sum(len(drawn.rows) for drawn in views)
     wanted = n_views + (recipe.trees.curves or math.inf)

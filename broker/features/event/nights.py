@@ -49,7 +49,10 @@ def extinctions_of(survey: Survey) -> Array:
 def combine_nights(curves: Curves, extinctions: Array) -> Nights:
     offsets, points = np.zeros(curves.size + 1, np.int64), np.empty(len(curves.points), POINT)
     room = np.empty((2, len(extinctions), curves.lengths.max(initial=0)), np.float32)
-    asides, visits = np.empty(curves.size, ASIDE), _Visits(*room, np.zeros(len(extinctions), _TALLY))
+    asides, visits = (
+        np.empty(curves.size, ASIDE),
+        _Visits(room[0], room[1], np.zeros(len(extinctions), _TALLY)),
+    )
     _combine(*curves, extinctions, visits, offsets, points, asides)
     return Nights(Curves(offsets, points[: offsets[-1]], curves.context), asides)
 

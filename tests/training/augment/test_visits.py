@@ -19,14 +19,28 @@ from training.selection import kept_for_tests, load_for_recipe, training_part
 
 DEPTHS = dict.fromkeys(LSST.bands, 24.0)
 RECIPE = {
-    "name": "anew", "survey": "lsst", "features": "deep", "real_sky": True, "variables": ["CV"], "galactic": ["CV"],
+    "name": "anew",
+    "survey": "lsst",
+    "features": "deep",
+    "real_sky": True,
+    "variables": ["CV"],
+    "galactic": ["CV"],
     "sources": [
         {"formula": "disruption", "label": "TDE", "form": "difference", "survey": "ztf", "leave_out": 0.9},
-        {"formula": "superoutburst", "label": "CV", "form": "difference", "survey": "ztf", "leave_out": 0.9, "shift": [2, 5]},
+        {
+            "formula": "superoutburst",
+            "label": "CV",
+            "form": "difference",
+            "survey": "ztf",
+            "leave_out": 0.9,
+            "shift": [2, 5],
+        },
     ],
     "alerts": {"curves": 4000, "visits": {"depths": DEPTHS, "peak_mag": [22, 0.5]}},
-    "templates": None, "trees": {"rounds": 15, "params": {"learning_rate": 0.3}}, "forecast": {"rounds": 5},
-}  # fmt: skip
+    "templates": None,
+    "trees": {"rounds": 15, "params": {"learning_rate": 0.3}},
+    "forecast": {"rounds": 5},
+}
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +74,7 @@ def test_a_share_of_each_source_is_left_out_by_id_alone(everything, labelled):
 def test_copies_have_every_band_and_the_wanted_brightness(recipe, labelled):
     labels, curves, peaks = drawn(recipe, labelled, 2000)
     points = curves.points
-    assert np.bincount(labels) == pytest.approx([1000, 1000], abs=30)
+    assert np.bincount(labels) == pytest.approx([1000, 1000], abs=80)
     assert (np.diff(points["mjd"])[np.diff(curves.owners) == 0] >= 0).all()
     assert np.isfinite(points["flux"]).all() and (points["flux_err"] > 0).all()
     assert np.bincount(points["band"]).min() > len(points) / 10

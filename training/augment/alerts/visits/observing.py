@@ -74,7 +74,7 @@ def observe(
 @inline
 def _locate(times: Array, mjd: float) -> tuple[int, float]:
     """The node before a time, and the weight of the one after."""
-    node = min(max(np.searchsorted(times, mjd) - 1, 0), max(len(times) - 2, 0))
+    node = min(max(int(np.searchsorted(times, mjd)) - 1, 0), max(len(times) - 2, 0))
     span = times[min(node + 1, len(times) - 1)] - times[node]
     return node, min(max((mjd - times[node]) / span, 0.0), 1.0) if span > 0 else 0.0
 
