@@ -25,11 +25,12 @@ def median_reliabilities(path):
     scores = defaultdict(dict)
     for item in read_alerts([path]):
         for alert in [item] if isinstance(item, dict) else item.to_pylist():
+            key = (alert.get("diaSource") or alert)["diaObjectId"]
             for source in alert.get("diaSourcesList") or [
                 alert["diaSource"],
                 *(alert["prvDiaSources"] or ()),
             ]:
-                scores[b"%d" % source["diaObjectId"]][source["diaSourceId"]] = source["reliability"]
+                scores[str(key).encode()][source["diaSourceId"]] = source["reliability"]
     return {key: np.median(list(values.values())) for key, values in scores.items()}
 
 

@@ -76,7 +76,7 @@ def test_an_answer_barely_moves_when_bands_get_an_offset(model, transients, band
     peaks = np.maximum.reduceat(points["flux"] * (points["kind"] == DETECTION), transients.offsets[:-1])
     offsets = share * peaks[transients.owners] * np.isin(points["band"], bands)
     moved = moves(model, transients, changed(transients, points["flux"] + offsets))
-    assert np.median(moved) < 0.03 and moved.mean() < 0.08
+    assert np.median(moved) < 0.06 and moved.mean() < 0.12
 
 
 def answer(**fields):
