@@ -95,7 +95,9 @@ def test_metadata_overrides_a_redshift_together_with_its_error():
 
 def test_every_field_survives_an_alert_a_routed_message_a_snapshot_and_a_table(pipeline):
     values = {
-        field.name: f"Ω {field.name}, a long text"[:24] if field.type == "string" else np.mean(field.valid)
+        field.name: f"Ω {field.name}, a long text"[:24]
+        if field.type == "string"
+        else float(np.float32(np.mean(field.valid)))
         for field in CONTEXT_FIELDS
     }
     alerts = alerts_of(("a", 1, [point(60000.0)]), ("a", 2, [point(60001.0)]))

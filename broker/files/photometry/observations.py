@@ -12,7 +12,7 @@ from broker.alerts.cuts import Cuts, cuts_row
 from broker.core.arrays import Array
 from broker.core.context import CONTEXT_FIELDS, unknown_context
 from broker.core.photometry import DETECTION, LIMIT, POINT, REJECTED, WITHDRAWN
-from broker.core.quality import Defect
+from broker.core.quality import RUBIN_NUMBERS, Defect
 from broker.core.sources import (
     EARLIEST_MJD,
     FAINTEST_MAG,
@@ -172,6 +172,8 @@ def read_context(table: RawTable) -> Array | None:
     for name, kind, unit, *_ in fields:
         if kind == "string":
             context[name] = table.words(name).fill_null("").cast(pl.Binary).to_numpy()
+        elif name in RUBIN_NUMBERS:  # others use the name for a word
+            context[name] = table.numbers_if_any(name)
         else:
             context[name] = read_angles(table, name) if unit == "deg" else table.numbers(name)
     return context
