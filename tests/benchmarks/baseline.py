@@ -1,12 +1,13 @@
 """The pipeline that snbroker is measured against: the best of off-the-shelf parts, batched, on one thread.
 
-fastavro with cached schemas, a dict of curves, the Rust `light-curve` package for 15 statistics a band,
-XGBoost's `inplace_predict` on 400 trees of depth 6, and JSON by msgspec.
+fastavro with cached schemas that leave out what is not needed, a dict of curves, the Rust `light-curve`
+package for 15 statistics a band, XGBoost's `inplace_predict` on 400 trees of depth 6, and JSON by msgspec.
 """
 
 import io
 import json
-from functools import cache
+from functools import cache, partial
+from itertools import repeat
 
 import fastavro
 import light_curve as lc
@@ -15,6 +16,7 @@ import numpy as np
 import xgboost
 
 from broker.core.resources import SCHEMAS
+from tests.benchmarks.timing import best_cpu_seconds
 
 N_TREES, DEPTH = 400, 6
 STATISTICS = lc.Extractor(
@@ -25,6 +27,26 @@ STATISTICS = lc.Extractor(
 )  # fmt: skip
 assert len(STATISTICS.names) == 15
 _SINGLE_OBJECT_HEADER, _SYNC = 10, 16
+USED = {
+    "objectId",
+    "candid",
+    "candidate",
+    "prv_candidates",
+    "jd",
+    "fid",
+    "magpsf",
+    "sigmapsf",
+    "isdiffpos",
+    "band",
+    "diaSource",
+    "prvDiaSources",
+    "prvDiaForcedSources",
+    "diaObjectId",
+    "diaSourceId",
+    "midpointMjdTai",
+    "psfFlux",
+    "psfFluxErr",
+}
 
 
 @cache
@@ -37,6 +59,31 @@ def booster(n_features, n_classes):
         return xgboost.train({**params, "objective": "binary:logistic"}, rows, N_TREES)
     params |= {"objective": "multi:softprob", "num_class": n_classes}
     return xgboost.train(params, rows, round(N_TREES / n_classes))
+
+
+def projected(schema):
+    """The schema without the fields that nothing reads. fastavro then skips their values."""
+    if isinstance(schema, list):
+        return list(map(projected, schema))
+    if isinstance(schema, dict) and schema["type"] == "array":
+        return schema | {"items": projected(schema["items"])}
+    if isinstance(schema, dict) and schema["type"] == "record":
+        fields = [
+            field | {"type": projected(field["type"])} for field in schema["fields"] if field["name"] in USED
+        ]
+        return schema | {"fields": fields}
+    return schema
+
+
+def quickest_schemas(text, record):
+    """The writer's and the reader's. Matching two has a cost, which for some outweighs the skipping."""
+    whole, needed = map(fastavro.parse_schema, (json.loads(text), projected(json.loads(text))))
+
+    def read(reader_schema):
+        return fastavro.schemaless_reader(io.BytesIO(record), whole, reader_schema)
+
+    skipping, reading = best_cpu_seconds(partial(read, needed), partial(read, None), rounds=5)
+    return whole, needed if skipping < reading else None
 
 
 class Band:
@@ -78,8 +125,10 @@ class Baseline:
     def forget(self):
         self._curves = {}
 
-    def process(self, payloads):
-        return self.score([alert for payload in payloads for alert in self._read(payload)])
+    def process(self, payloads, keys=None):
+        """`keys` are Fink's schemas."""
+        messages = zip(payloads, keys or repeat(None), strict=False)
+        return self.score([alert for message in messages for alert in self._read(*message)])
 
     def score(self, alerts):
         """Alerts are (object id, alert id, mjd, {band: [(mjd, flux, flux_err), ...]})."""
@@ -110,24 +159,28 @@ class Baseline:
             for (object_id, alert_id, mjd, _), row in zip(alerts, scores.tolist(), strict=True)
         ]
 
-    def _records(self, payload):
-        """Those of a container or a Confluent frame, whose schema is parsed only once."""
-        stream = io.BytesIO(payload)
-        if payload[0] == 0:
+    def _records(self, payload, key):
+        """Those of Fink's message, a Confluent frame or a container. Each schema is parsed only once."""
+        stream, count = io.BytesIO(payload), 1
+        if not key and payload[0] == 0:
             key = int.from_bytes(stream.read(5))
-            if key not in self._schemas:
-                text = (self._schema_folder / f"{key}.avsc").read_text()
-                self._schemas[key] = fastavro.parse_schema(json.loads(text))
-            return [fastavro.schemaless_reader(stream, self._schemas[key], None)]
-        header = payload[: payload.find(payload[-_SYNC:])]
-        if header not in self._schemas:
-            self._schemas[header] = fastavro.parse_schema(fastavro.reader(stream).writer_schema)
-        stream.seek(len(header) + _SYNC)
-        count, _ = (fastavro.schemaless_reader(stream, "long", None) for _ in range(2))
-        return [fastavro.schemaless_reader(stream, self._schemas[header], None) for _ in range(count)]
+        elif not key:
+            key = payload[: payload.find(payload[-_SYNC:])]
+            stream.seek(len(key) + _SYNC)
+            count, _ = (fastavro.schemaless_reader(stream, "long", None) for _ in range(2))
+        if key not in self._schemas:
+            self._schemas[key] = quickest_schemas(self._schema_text(key, payload), payload[stream.tell() :])
+        return [fastavro.schemaless_reader(stream, *self._schemas[key]) for _ in range(count)]
 
-    def _read_ztf(self, payload):
-        for alert in self._records(payload):
+    def _schema_text(self, key, payload):
+        if isinstance(key, int):
+            return (self._schema_folder / f"{key}.avsc").read_text()
+        return (
+            fastavro.reader(io.BytesIO(payload)).metadata["avro.schema"] if payload.startswith(key) else key
+        )
+
+    def _read_ztf(self, payload, key):
+        for alert in self._records(payload, key):
             points, trigger = {}, alert["candidate"]
             for row in [*(alert["prv_candidates"] or ()), trigger]:
                 if row["magpsf"] is not None:
@@ -137,8 +190,16 @@ class Baseline:
                     points.setdefault("gri"[row["fid"] - 1], []).append(point)
             yield alert["objectId"], trigger["candid"], trigger["jd"] - 2400000.5, points
 
-    def _read_rubin(self, payload):
-        for alert in self._records(payload):
+    def _read_babamul(self, payload, key):
+        for alert in self._records(payload, key):
+            points = {}
+            for row in alert["prv_candidates"]:
+                point = (row["jd"] - 2400000.5, row["psfFlux"], row["psfFluxErr"])
+                points.setdefault(row["band"], []).append(point)
+            yield alert["objectId"], alert["candid"], alert["candidate"]["jd"] - 2400000.5, points
+
+    def _read_rubin(self, payload, key):
+        for alert in self._records(payload, key):
             points, trigger = {}, alert["diaSource"]
             for row in [*(alert["prvDiaSources"] or ()), trigger, *(alert["prvDiaForcedSources"] or ())]:
                 if row["psfFlux"] is not None and row["psfFluxErr"] is not None:
@@ -146,7 +207,7 @@ class Baseline:
                     points.setdefault(row["band"], []).append(point)
             yield trigger["diaObjectId"], trigger["diaSourceId"], trigger["midpointMjdTai"], points
 
-    def _read_native(self, payload):
+    def _read_native(self, payload, _):
         if "native" not in self._schemas:
             self._schemas["native"] = fastavro.parse_schema(json.loads((SCHEMAS / "alert.avsc").read_text()))
         stream = io.BytesIO(payload[_SINGLE_OBJECT_HEADER:])

@@ -1,5 +1,6 @@
-"""snbroker beside the baseline, away from Kafka."""
+"""snbroker beside the baseline, away from Kafka: python -m tests.benchmarks.pipeline [packets] [epochs]"""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -19,35 +20,45 @@ def in_batches(work, items, size):
     assert done == len(items), f"only {done} of {len(items)} were scored"
 
 
-def race(work, pipeline, baseline, payloads, size, baseline_share=4):
-    """The baseline gets only a share of packets that are each of another object, to keep the run short."""
+def race(work, pipeline, baseline, payloads, size, their_payloads=None):
+    """The baseline may get a smaller workload of the same kind, to keep the run short."""
 
     def theirs():
         baseline.forget()
-        in_batches(baseline.process, payloads[:count], size)
+        in_batches(baseline.process, their_payloads, size)
 
     def ours():
         pipeline.store = CurveStore()
         in_batches(pipeline.process, payloads, size)
 
-    count = len(payloads) // baseline_share
+    their_payloads = their_payloads or payloads
     pipeline.warm_up()
     their_seconds, our_seconds = best_cpu_seconds(theirs, ours)
-    print_ratio(work, their_seconds / count, our_seconds / len(payloads))
+    print_ratio(work, their_seconds / len(their_payloads), our_seconds / len(payloads))
 
 
 def packets(folder):
     pipeline = Pipeline(workloads.scoring_everything("ztf", folder), "ztf", cuts=False)
-    baseline, payloads = Baseline("ztf", "gr"), workloads.ztf_packets(4 * BATCH)
-    race("Pipeline.process, ZTF packets", pipeline, baseline, payloads, BATCH)
-    race("Pipeline.process, one ZTF packet a call", pipeline, baseline, payloads[:BATCH], 1, 1)
+    baseline, (few, many) = Baseline("ztf", "gr", 9), map(workloads.ztf_packets, (1356, 6 * 1356))
+    race("Pipeline.process, ZTF packets", pipeline, baseline, many, BATCH, few)
+    race("Pipeline.process, one ZTF packet a call", pipeline, baseline, few, 1)
 
-    schemas = workloads.RUBIN_SCHEMAS
-    pipeline = Pipeline(workloads.scoring_everything("plasticc", folder), "rubin", False, schemas)
-    baseline = Baseline("rubin", "ugrizy", 14, schemas)
-    for work, source in [("framed, short history", "wire"), ("long history", "containers/fink_2026-03.avro")]:
-        payloads = workloads.rubin_packets(2 * BATCH, source)
-        race(f"Pipeline.process, Rubin packets ({work})", pipeline, baseline, payloads, BATCH)
+    schemas, baseline = workloads.RUBIN_SCHEMAS, Baseline("rubin", "ugrizy", 10, workloads.RUBIN_SCHEMAS)
+    for work, source, share in [
+        ("short history", "wire", 1),
+        ("long history", "containers/fink_2026-03.avro", 20),
+    ]:
+        payloads = workloads.rubin_packets(BATCH, source)
+        for name in ("rubin", "plasticc")[: 1 + (share > 1)]:
+            pipeline = Pipeline(workloads.scoring_everything(name, folder), "rubin", False, schemas)
+            race(
+                f"Pipeline.process, Rubin packets ({work}), {name}",
+                pipeline,
+                baseline,
+                payloads,
+                BATCH,
+                payloads[: BATCH // share],
+            )
 
 
 def baseline_epoch_seconds(alerts, survey, n_classes):
@@ -85,13 +96,14 @@ def epochs(folder):
             f"classify --every-epoch, whole command, {name}", theirs, ours / len(curves.curves.points)
         )
         baseline, payloads = Baseline("native", survey.bands, n_classes), encode_native(sample, survey)
-        race(f"Pipeline.process, epochs as Avro, {name}", pipeline, baseline, payloads, BATCH, 1)
+        race(f"Pipeline.process, epochs as Avro, {name}", pipeline, baseline, payloads, BATCH)
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        packets(Path(folder))
-        epochs(Path(folder))
+        for part in (packets, epochs):
+            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                part(Path(folder))
 
 
 if __name__ == "__main__":
