@@ -12,6 +12,7 @@ from broker.errors import BrokerError, InputError
 
 _COMMANDS = {
     "demo": "broker.cli.stream",
+    "examples": "broker.examples",
     "run": "broker.cli.stream",
     "replay": "broker.cli.stream",
     "tail": "broker.cli.stream",

@@ -203,7 +203,10 @@ def _summary(outcomes: Counter[tuple[str, str]]) -> str:
 @click.command()
 @click.option("--survey", metavar="des|lsst|ztf", help="The survey that the bands belong to.")
 @click.option(
-    "--set", "set_name", metavar="NAME", help="compact16, compact31, statistics, statistics13 or shape."
+    "--set",
+    "set_name",
+    metavar="NAME",
+    help="shape, event, deep, compact16, compact31, statistics or statistics13.",
 )
 @click.option("--model", "-m", metavar="NAME|DIR", help="In place of those two: what this model computes.")
 @click.option("--output", "-o", required=True, type=_PATH, metavar="FILE", help=_OUTPUT_HELP)
