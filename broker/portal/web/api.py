@@ -22,7 +22,7 @@ from broker.portal.archive.counting import ARRIVAL_SECONDS
 from broker.portal.archive.database import Database
 from broker.portal.archive.nights import read_nights, read_totals
 from broker.portal.archive.schema import LATEST, PROGRESS
-from broker.portal.archive.streams import read_streams
+from broker.portal.archive.streams import Stream, read_streams
 from broker.portal.archive.targets import Query, TargetList
 from broker.portal.lookup import find_stream, stream_models, target_list
 from broker.portal.tonight import SITES
@@ -31,6 +31,7 @@ from broker.portal.web.curves import Explainer, light_curve
 from broker.records.fields import RECORD_FIELDS
 
 QUERY_SECONDS = 10.0
+CSV_SECONDS = 60.0
 MAX_ROWS = 1000  # in one JSON answer
 MAX_LISTED = 100_000  # that can be counted, paged through or saved
 MAX_HISTORY = 10_000
@@ -90,7 +91,7 @@ class NightsQuestion(Settings, frozen=True):
 class Api:
     def __init__(self, config: Config, database: Database, vitals: Vitals, is_demo: bool = False) -> None:
         self._config, self._database, self._vitals, self._is_demo = config, database, vitals, is_demo
-        self._explainer = Explainer()
+        self._explainer = Explainer(config)
 
     def about(self, asked: NoQuestion) -> Json:
         with self._reading() as connection:
@@ -158,7 +159,7 @@ class Api:
             return status | {"archive_problem": vitals.archive_problem or str(error)}
 
     def targets(self, asked: ListQuestion) -> Json | Download:
-        with self._reading(6 if asked.format == "csv" else 1) as connection:
+        with self._reading(CSV_SECONDS if asked.format == "csv" else QUERY_SECONDS) as connection:
             found = self._list(connection, asked)
             if asked.format == "csv":
                 if found.count(MAX_LISTED + 1) > MAX_LISTED:
@@ -193,10 +194,7 @@ class Api:
 
     def object(self, asked: ObjectQuestion) -> Json:
         with self._reading() as connection:
-            object_id, stream = (
-                self._find(connection, asked),
-                find_stream(connection, self._config, asked.model),
-            )
+            object_id, stream = self._find(connection, asked)
             history = objects.read_history(connection, stream, object_id, MAX_HISTORY + 1)
             return {
                 "object_id": object_id,
@@ -212,44 +210,38 @@ class Api:
 
     def history(self, asked: HistoryQuestion) -> Json | Download:
         with self._reading() as connection:
-            object_id, stream = (
-                self._find(connection, asked),
-                find_stream(connection, self._config, asked.model),
-            )
+            object_id, stream = self._find(connection, asked)
             table = objects.read_history(connection, stream, object_id, MAX_LISTED)
         return _csv("history.csv", [table]) if asked.format == "csv" else {"rows": table.to_dicts()}
 
     def explanation(self, asked: ObjectQuestion) -> Json:
         with self._reading() as connection:
-            object_id, stream = (
-                self._find(connection, asked),
-                find_stream(connection, self._config, asked.model),
-            )
+            object_id, stream = self._find(connection, asked)
             points = objects.read_points(connection, object_id)
             context = objects.read_context(connection, stream, object_id)
         if (model := stream_models(self._config).get(stream.name)) is None:
             raise InputError("That model is no longer in the configuration.")
-        return self._explainer(model, stream.bands, points[-self._config.limits.points_per_curve :], context)
+        return self._explainer(model, stream.bands, points, context)
 
     def nights(self, asked: NightsQuestion) -> Json:
         with self._reading() as connection:
             nights = read_nights(connection, asked.limit + 1, asked.offset)
         return {"nights": nights[: asked.limit], "has_more": len(nights) > asked.limit}
 
-    def _reading(self, patience: int = 1) -> AbstractContextManager[Connection]:
-        return self._database.reading(QUERY_SECONDS * patience)
+    def _reading(self, seconds: float = QUERY_SECONDS) -> AbstractContextManager[Connection]:
+        return self._database.reading(seconds)
 
     def _list(self, connection: Connection, asked: ListQuestion) -> TargetList:
         query = Query._make(getattr(asked, name) for name in Query._fields)
         return target_list(connection, self._config, query._replace(near=_cone_parts(asked.near)))
 
-    def _find(self, connection: Connection, asked: ObjectQuestion) -> str:
+    def _find(self, connection: Connection, asked: ObjectQuestion) -> tuple[str, Stream]:
         if (object_id := objects.resolve(connection, asked.id)) is None:
             raise NoSuchObject(
                 "The archive has no object of this name. It may never have had an alert, or only ones that "
                 "were cut over 30 days ago."
             )
-        return object_id
+        return object_id, find_stream(connection, self._config, asked.model)
 
     def _bands(self, connection: Connection) -> list[str]:
         for stream in read_streams(connection).values():

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from broker.config.deployment import Config
 from broker.core.arrays import Array
 from broker.core.context import unknown_context
 from broker.core.photometry import KINDS, REJECTED, STANDINGS, Curves
@@ -43,17 +44,21 @@ def light_curve(points: Array, bands: Sequence[str]) -> list[dict[str, Any]]:
 class Explainer:
     """Loads a model when it is first needed, and scores one curve at a time."""
 
-    def __init__(self) -> None:
-        self.model = cache(load_model)
+    def __init__(self, config: Config) -> None:
+        self._limits = config.limits
+        priors = {each.model: each.prior for each in config.all_models}
+        self.model = cache(lambda name: load_model(name, priors[name]))
         self._turn = threading.Lock()
 
     def __call__(self, name: str, bands: Sequence[str], points: Array, context: Array) -> dict[str, Any]:
+        """The model has the prior and the limits that the workers give it, so that it answers as they did."""
         with self._turn:
             model = self.model(name)
             if list(model.survey.bands) != list(bands) or not len(points):
                 raise InputError("The archive has no points of this object that the model can read.")
+            points = points[-self._limits.points_per_curve :]
             curve = Curves(np.array([0, len(points)]), points, context)
-            records = Pipeline(model).score_curves(np.array([b"object"]), curve)
+            records = Pipeline(model, limits=self._limits).score_curves(np.array([b"object"]), curve)
             if not len(records.classified):
                 raise InputError("The archive has too few points of this object for the model.")
             explained = {name: values[0] for name, values in explanations_of(model, records).items()}

@@ -13,8 +13,8 @@ from tests.portal.rig import made_supernova, newest
 
 
 @pytest.fixture
-def rig(make_rig):
-    rig = make_rig()
+def rig(make_rig, request):
+    rig = make_rig(**getattr(request, "param", {}))
     alerts = concatenate_alerts(
         [made_supernova(name, n, n, 0) for n, name in enumerate(["SN0", "SN1", "=1+1"])]
     )
@@ -42,12 +42,16 @@ def test_it_gives_what_was_published(rig):
         assert [row["object_id"] for row in rig.ask("targets", near=near)["rows"]] == ["SN1"]
 
 
+@pytest.mark.parametrize(
+    "rig", [{}, {"prior": {"Ia": 0.01}}, {"limits": {"points_per_curve": 5}}], indirect=True, ids=str
+)
 def test_the_explanation_is_of_the_published_answer(rig):
     answer, record = rig.ask("explanation", id="SN1"), newest(rig.records())["SN1"]
     assert answer["probabilities"] == pytest.approx(
         {name: record[f"p_{name}"] for name in answer["probabilities"]}, abs=1e-6
     )
     assert answer["why"].startswith(record["class"]) and answer["explanation"]
+    assert answer["model"] == record["model"]
 
 
 @pytest.mark.parametrize("query", [{}, {"id": "=1+1"}], ids=["targets", "history"])
