@@ -71,7 +71,7 @@ def list_files(paths: Iterable[str | Path]) -> dict[Path, bool]:
     for given in paths:
         path = given if isinstance(given, Path) else Path(given)
         if path.is_dir():
-            for file in _files_under(path):
+            for file in _files_under(path, [path.resolve()]):
                 files.setdefault(file, False)
         elif path.exists():
             files.update(dict.fromkeys([path, *_other_half(path)], True))
@@ -89,14 +89,21 @@ def _other_half(path: Path) -> list[Path]:
     return [other for other in others if other.is_file()][:1]
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def _files_under(folder: Path, roots: list[Path]) -> Iterator[Path]:
+    """A link to a folder is followed, unless it leads into or above one of the `roots`, which it joins."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if _HIDDEN.search(entry.name):
             continue
-        if entry.is_dir(follow_symlinks=False):
-            yield from _files_under(folder / entry.name)
-        elif entry.is_file():
-            yield folder / entry.name
+        path = folder / entry.name
+        if entry.is_file():
+            yield path
+        elif entry.is_dir(follow_symlinks=False):
+            yield from _files_under(path, roots)
+        elif entry.is_dir():
+            target = path.resolve()
+            if not any(target.is_relative_to(root) or root.is_relative_to(target) for root in roots):
+                roots.append(target)
+                yield from _files_under(path, roots)
 
 
 def fits_pair(name: str) -> str:

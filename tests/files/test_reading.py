@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from broker.errors import InputError
 from broker.files import read_light_curves, stream_light_curves, table_light_curves
+from broker.files.archives import list_files
 from broker.files.formats import tables
 from broker.files.grouping import external_sort
 from broker.surveys import DES, LSST, ZTF
@@ -168,3 +169,14 @@ def test_only_a_whole_word_makes_a_file_metadata(tmp_path, name, serves):
     TABLE.write_csv(tmp_path / "curves.csv")
     (tmp_path / f"{name}.csv").write_text("object_id,redshift\n007,0.5\n")
     assert (read_light_curves(tmp_path, DES).curves.context["redshift"][0] == 0.5) == serves
+
+
+def test_a_linked_folder_is_read_once_and_a_loop_is_not_followed(tmp_path):
+    for name in ("data/own", "elsewhere", "beside"):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "curves.csv").touch()
+    links = {"a": "elsewhere", "b": "elsewhere", "latest": "data/own", "up": ".", "own/loop": "data"}
+    for name, target in links.items():
+        (tmp_path / "data" / name).symlink_to(tmp_path / target)
+    found = list(list_files([tmp_path / "data"]))
+    assert found == [tmp_path / "data/a/curves.csv", tmp_path / "data/own/curves.csv"]
