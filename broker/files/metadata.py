@@ -1,6 +1,7 @@
-"""A user's table with a row for each object, laid over the context that alerts bring."""
+"""A user's table with a row for each object."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +15,33 @@ from broker.files.formats.snana import Snana
 from broker.files.formats.tables import read_memory
 from broker.files.grouping.objects import Contexts, overlaid
 from broker.files.photometry.observations import read_context
+from broker.files.photometry.raw_table import RawTable
 
 log = logging.getLogger(__name__)
 
 
+def metadata_sheets(table: Any) -> Iterator[RawTable]:
+    """From a path, or a table in memory. A large table or a folder gives several."""
+    if isinstance(table, str | Path):
+        sheets: Iterator[RawTable] = (
+            part.heads if isinstance(part, Snana) else part for part, _ in read_files([table])
+        )
+    else:
+        sheets = read_memory(table, "metadata")
+    for sheet in sheets:
+        if "object_id" not in sheet.roles:
+            found = ", ".join(sheet.frame.columns)[:300]
+            raise sheet.error(f"metadata needs an object_id column; found {found}")
+        yield sheet
+
+
 class Metadata:
+    """Laid over the context that alerts bring."""
+
     def __init__(self, table: Any) -> None:
-        """From a path, or a table in memory."""
-        if isinstance(table, str | Path):
-            sheets = (part.heads if isinstance(part, Snana) else part for part, _ in read_files([table]))
-        else:
-            sheets = (sheet for sheet in read_memory(table, "metadata"))
         self._numbers: dict[bytes, int] = {}
         self._contexts, self._absent = Contexts(), set[bytes]()
-        for sheet in sheets:
-            if "object_id" not in sheet.roles:
-                raise sheet.error(
-                    f"metadata needs an object_id column; found {', '.join(sheet.frame.columns)[:300]}"
-                )
+        for sheet in metadata_sheets(table):
             if "redshift" not in sheet.roles and not self._numbers:
                 log.warning("%s has no column redshift or hostgal_photoz, so it gives none.", sheet.origin)
             ids = sheet.object_ids().cast(pl.Binary).to_list()

@@ -21,6 +21,7 @@ from broker.files.grouping.external_sort import PointSorter
 from broker.files.grouping.objects import NUMBER, ObjectIndex
 from broker.files.grouping.provisional import are_detections, decide, is_provisional
 from broker.files.lightcurves import LightCurves
+from broker.files.metadata import metadata_sheets
 from broker.files.photometry.brightness import FluxUnit
 from broker.files.photometry.naming import Namer
 from broker.files.photometry.nested import unnest
@@ -123,18 +124,11 @@ class _Collector:
         self._points.close()
 
     def add_metadata(self, metadata: Any) -> None:
-        if isinstance(metadata, str | Path):
-            for part, _ in read_files([metadata]):
-                self.add_metadata_sheet(part.heads if isinstance(part, Snana) else part)
-        elif metadata is not None:
-            for sheet in read_memory(metadata, "metadata"):
+        if metadata is not None:
+            for sheet in metadata_sheets(metadata):
                 self.add_metadata_sheet(sheet)
 
     def add_metadata_sheet(self, sheet: RawTable) -> None:
-        if "object_id" not in sheet.roles:
-            raise sheet.error(
-                f"metadata needs an object_id column; found {', '.join(sheet.frame.columns)[:300]}"
-            )
         self._has_metadata = True
         numbers = self._objects.number(sheet.object_ids(), observed=False)
         self._objects.metadata.add(numbers, self._context(sheet))

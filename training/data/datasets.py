@@ -14,8 +14,7 @@ from broker.core.photometry import Curves
 from broker.curves import model_view
 from broker.errors import InputError, unknown
 from broker.files import LightCurves, read_light_curves
-from broker.files.formats.detect import read_files
-from broker.files.photometry.raw_table import RawTable
+from broker.files.metadata import metadata_sheets
 from broker.offline import merge_packets, sort_inputs
 from broker.surveys import DES, LSST, ZTF, Survey
 
@@ -182,11 +181,11 @@ def read_objects(
         return read_light_curves(paths, survey, metadata, **options)
     decoder = Decoder(inputs.format, survey, Cuts(), False, None, inputs.broker)
     read = merge_packets(decoder, inputs._replace(metadata=metadata))
-    for sheet, _ in read_files([metadata] if metadata else []):
-        if isinstance(sheet, RawTable):
-            facts = sheet.frame.with_columns(object_id=sheet.object_ids()).unique("object_id", keep="last")
-            read = read._replace(facts=read.facts.join(facts, "object_id", "left", maintain_order="left"))
-    return read
+    if metadata is None:
+        return read
+    sheets = [sheet.frame.with_columns(object_id=sheet.object_ids()) for sheet in metadata_sheets(metadata)]
+    facts = pl.concat([read.facts.clear(), *sheets], how="diagonal_relaxed").unique("object_id", keep="last")
+    return read._replace(facts=read.facts.join(facts, "object_id", "left", maintain_order="left"))
 
 
 def _read_labels(facts: pl.DataFrame, column: str) -> tuple[pl.Series, pl.Series, tuple[str, ...]]:

@@ -2,11 +2,13 @@ import numpy as np
 import polars as pl
 import pytest
 
+from broker.alerts.native import encode_native
 from broker.core.photometry import DETECTION
 from broker.core.settings import parse_settings
 from broker.errors import InputError
+from broker.files import LightCurves
 from tests.training.made_up import labelled_set, write_data_folder
-from training.data.datasets import load_plasticc, load_spcc, load_ztf
+from training.data.datasets import load_plasticc, load_spcc, load_table, load_ztf
 from training.data.splits import folds, hold_out, paper_split
 from training.recipe import Recipe, load_recipe
 from training.selection import in_demo, training_part
@@ -62,3 +64,16 @@ def test_the_real_data_sets(data):
     assert ztf.counts.tolist() == [1587, 332, 130, 46, 30] and (ztf.curves.points["kind"] == DETECTION).all()
     with_packets = pl.read_csv(data / "ztf_alerts/index.csv").drop_nulls("type")["objectId"]
     assert not set(training_part(load_recipe("ztf"), ztf).object_ids.astype(str)) & set(with_packets)
+
+
+def test_labels_of_alerts_may_come_in_several_tables(tmp_path):
+    labelled = labelled_set(sizes=[1, 1, 1])
+    alerts = LightCurves(labelled.object_ids, labelled.curves, labelled.facts).whole_alerts()
+    for folder in ("alerts", "labels"):
+        (tmp_path / folder).mkdir()
+    names = labelled.object_ids.astype(str)
+    for name, label, packet in zip(names, "abc", encode_native(alerts, labelled.survey), strict=True):
+        (tmp_path / f"alerts/{name}.avro").write_bytes(packet)
+        (tmp_path / f"labels/{name}.csv").write_text(f"object_id,class,redshift\n{name},{label},0.1\n")
+    read = load_table(tmp_path / "alerts", labelled.survey, tmp_path / "labels")
+    assert [read.classes[label] for label in read.labels] == list("abc")
