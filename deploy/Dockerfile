@@ -7,7 +7,7 @@ RUN NUMBA_CACHE_DIR=/var/cache/snbroker /opt/snbroker/bin/python /source/deploy/
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home snbroker
 COPY --from=build /opt/snbroker /opt/snbroker
-# numba reads only a cache that it can write to. On another kind of CPU it compiles again, once.
+# On another kind of CPU the kernels are compiled again, and added here if the folder can be written.
 COPY --from=build --chown=10001:10001 /var/cache/snbroker /var/cache/snbroker
 ENV PATH=/opt/snbroker/bin:$PATH NUMBA_CACHE_DIR=/var/cache/snbroker
 USER 10001

@@ -18,22 +18,10 @@ spec:
         runAsUser: 10001
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
-      initContainers:
-        - name: copy-kernels
-          image: snbroker
-          command: [cp, -r, /var/cache/snbroker, /tmp/kernels]
-          securityContext: &locked
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: scratch, mountPath: /tmp}
       containers:
         - name: portal
           image: snbroker
           args: [portal, --config, /etc/snbroker/config.yaml]
-          env:
-            - {name: NUMBA_CACHE_DIR, value: /tmp/kernels}
           envFrom:
             - secretRef: {name: snbroker}
           ports:
@@ -52,7 +40,10 @@ spec:
           resources:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 2Gi}
-          securityContext: *locked
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/snbroker, readOnly: true}
             - {name: scratch, mountPath: /tmp}

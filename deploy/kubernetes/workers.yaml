@@ -21,23 +21,10 @@ spec:
         runAsUser: 10001
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
-      initContainers:
-        # numba reads only a cache that it can write to, and the image is mounted read-only.
-        - name: copy-kernels
-          image: snbroker
-          command: [cp, -r, /var/cache/snbroker, /tmp/kernels]
-          securityContext: &locked
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: scratch, mountPath: /tmp}
       containers:
         - name: worker
           image: snbroker
           args: [run, --no-portal, --config, /etc/snbroker/config.yaml]
-          env:
-            - {name: NUMBA_CACHE_DIR, value: /tmp/kernels}
           envFrom:
             - secretRef: {name: snbroker, optional: true}
           ports:
@@ -59,7 +46,10 @@ spec:
           resources:
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 4Gi}
-          securityContext: *locked
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/snbroker, readOnly: true}
             - {name: scratch, mountPath: /tmp}
