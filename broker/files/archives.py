@@ -106,6 +106,12 @@ def _files_under(folder: Path, roots: list[Path]) -> Iterator[Path]:
                 yield from _files_under(path, roots)
 
 
+def damaged(name: object, error: BaseException) -> InputError:
+    """With the start of what a library says is wrong."""
+    cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
+    return InputError(f"{name} is damaged or cut short: {cause}.")
+
+
 def fits_pair(name: str) -> str:
     """What the names of a HEAD file and its PHOT file have in common."""
     return _FITS_HALF.sub("*", name).removesuffix(".gz")
@@ -118,7 +124,7 @@ def open_sources(path: Path, named: bool) -> Iterator[tuple[Iterator[OpenFile], 
         with path.open("rb", buffering=_PEEK_BYTES) as file:
             yield _unpack(str(path), file, named, 0), file.tell if file.seekable() else int
     except _DAMAGE as error:
-        raise InputError(f"{path} is damaged or cut short: {error}.") from error
+        raise damaged(path, error) from error
 
 
 class _StrictHeader(tarfile.TarInfo):

@@ -12,13 +12,12 @@ from broker.alerts.forms import Form, shape_of, shape_of_table
 from broker.errors import InputError
 from broker.files.archives import OpenFile
 from broker.files.formats.json_text import is_json, json_values
+from broker.files.formats.parquet import field_path, open_parquet
 
 log = logging.getLogger(__name__)
 
-PARQUET_MAGIC = b"PAR1"
 
 _ALERT_PART = re.compile(rb'"(?:candidate|diaSource|diaSourcesList|lasairData)"\s*:\s*[\[{]')
-_LIST_LEVELS = re.compile(r"\.(?:list|bag)\.(?:element|item|array|array_element)(?=\.)|\.array(?=\.)")
 _BATCH_POINTS, _BATCH_ALERTS = 1 << 15, 4096
 _BUFFER_BYTES = 64 << 10
 
@@ -70,19 +69,10 @@ def parquet_alerts(source: OpenFile) -> Iterator[Any]:
 
 @lru_cache(8)
 def _used_leaves(wanted: frozenset[str], leaves: tuple[str, ...]) -> list[int]:
-    return [index for index, leaf in enumerate(leaves) if _LIST_LEVELS.sub("", leaf) in wanted]
+    return [index for index, leaf in enumerate(leaves) if field_path(leaf) in wanted]
 
 
 @contextmanager
 def _parquet(source: OpenFile) -> Iterator[tuple[Any, tuple[Form, Format] | None]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with source.on_disk() as path:
-        try:
-            with pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-                yield file, shape_of_table(file.schema_arrow)
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise InputError(
-                f"{source.name} is damaged or cut short: {str(error).splitlines()[0][:200]}"
-            ) from None
+    with source.on_disk() as path, open_parquet(path, source.name, _BUFFER_BYTES) as file:
+        yield file, shape_of_table(file.schema_arrow)

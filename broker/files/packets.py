@@ -27,8 +27,8 @@ from broker.alerts.schemas import Schemas
 from broker.errors import InputError
 from broker.files.archives import OpenFile, list_files, open_sources
 from broker.files.formats.json_text import is_json
+from broker.files.formats.parquet import PARQUET_MAGIC
 from broker.files.nested_alerts import (
-    PARQUET_MAGIC,
     json_alerts,
     json_form,
     looks_like_json_alerts,

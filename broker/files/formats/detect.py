@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from broker.alerts.avro.framing import CONTAINER_MAGIC
 from broker.errors import InputError
 from broker.files.archives import OpenFile, list_files, open_sources
 from broker.files.formats.delimited import read_delimited
@@ -13,9 +14,9 @@ from broker.files.formats.header import find_header
 from broker.files.formats.json_tables import read_json
 from broker.files.formats.json_text import is_json
 from broker.files.formats.observatory import is_ipac, is_votable, read_ipac, read_votable
+from broker.files.formats.parquet import PARQUET_MAGIC, read_parquet
 from broker.files.formats.snana import Snana
 from broker.files.formats.snana_text import SnanaTextReader, is_snana_text
-from broker.files.formats.tables import read_parquet
 from broker.files.photometry.raw_table import RawTable
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".ecsv", ".csv.gz", ".tsv.gz", ".ecsv.gz")
 _NOTES = re.compile(r"(README.*|^_(common_)?metadata|\.(LIST|IGNORE|DUMP|LOG|md|py|ipynb))$", re.I)
 _JSON_AFTER_A_REMARK = re.compile(rb'(?:(?://|/\*|#|```)[^\n]*\n\s*)++[\[\s]*\{\s*"')
 _REFUSED = {
-    (b"Obj\x01",): "is an Avro file that is damaged, or holds no ZTF, Rubin or ELAsTiCC alerts",
+    (CONTAINER_MAGIC,): "is an Avro file that is damaged, or holds no ZTF, Rubin or ELAsTiCC alerts",
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text. Save it as UTF-8 (in Excel, `CSV UTF-8`)",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or a nested zip. Save it as CSV, or unpack it",
     (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed, but not with gzip or zip. Unpack it",
@@ -70,7 +71,7 @@ class _Formats:
             return
         if head.startswith(b"SIMPLE  ="):
             yield from self._fits.add(source)
-        elif head.startswith(b"PAR1"):
+        elif head.startswith(PARQUET_MAGIC):
             with source.on_disk() as path:
                 yield from read_parquet(path, source.name)
         elif is_json(head):
@@ -103,7 +104,7 @@ class _Formats:
 
 def _is_text(head: bytes) -> bool:
     # An Avro container begins with many lines of schema.
-    return b"\0" not in head[:1024] and not head.startswith(b"Obj\x01")
+    return b"\0" not in head[:1024] and not head.startswith(CONTAINER_MAGIC)
 
 
 def _what_is_wrong(head: bytes, columns: Sequence[str]) -> str:

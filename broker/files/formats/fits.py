@@ -9,7 +9,7 @@ import polars as pl
 
 from broker.core.arrays import Array, offsets_of
 from broker.errors import InputError
-from broker.files.archives import OpenFile, fits_pair
+from broker.files.archives import OpenFile, damaged, fits_pair
 from broker.files.formats.snana import CONTEXT_KEYS, Snana
 from broker.files.formats.tables import BLOCK_ROWS, as_frame, read_memory
 from broker.files.photometry.columns import candidates
@@ -67,7 +67,7 @@ def _load(source: OpenFile) -> _Table | None:
                         columns = Table.read(part, mask_invalid=False, strip_spaces=False)
                         return _Table(source.name, parts[0].header, columns)
         except (OSError, TypeError, ValueError, KeyError, fits.VerifyError) as error:
-            raise InputError(f"{source.name} is damaged or cut short: {error}") from error
+            raise damaged(source.name, error) from error
     return None
 
 

@@ -1,4 +1,4 @@
-"""Tables whose columns have types: Parquet, and those in memory."""
+"""Tables in memory, of whichever library, to and from polars."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,71 +8,11 @@ import numpy as np
 import polars as pl
 
 from broker.errors import InputError
-from broker.files.formats.header import described_units
 from broker.files.formats.json_tables import column_of, frame_of
-from broker.files.photometry.columns import needed_names, used_names
+from broker.files.photometry.columns import used_names
 from broker.files.photometry.raw_table import RawTable
 
 BLOCK_ROWS = 1 << 18
-_LIST_LEVEL = re.compile(r"\.list\.(element|item)\b")
-
-
-def read_parquet(path: str, origin: str) -> Iterator[RawTable]:
-    try:
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        description = pl.read_parquet_metadata(path).get("table_meta_yaml")  # astropy's
-        units = described_units(description, origin) if description else {}
-        is_nested = any(dtype.is_nested() for dtype in scan.collect_schema().dtypes())
-        start = 0
-        for frame in (
-            _nested_blocks(path, origin) if is_nested else scan.collect_batches(chunk_size=BLOCK_ROWS)
-        ):
-            yield RawTable.numbered(frame, origin, start, units)
-            start += frame.height
-        if not start:
-            yield RawTable.numbered(scan.head(0).collect(), origin, 0, units)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise _damaged(origin, error) from error
-
-
-def _damaged(origin: str, error: BaseException) -> InputError:
-    cause = str(error).partition("\n")[0]
-    return InputError(f"{origin} is damaged or cut short: {cause}")
-
-
-def _nested_blocks(path: str, origin: str) -> Iterator[pl.DataFrame]:
-    """Arrow can leave out fields inside a column, of which Rubin's sources have a hundred."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    try:
-        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            leaves = _wanted_leaves([column.path for column in file.schema], file.schema_arrow.names)
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            size = max(1, int(BLOCK_ROWS / max(map(_values_per_row, groups), default=1)))
-            for batch in file.iter_batches(size, columns=leaves):
-                batch.validate(full=True)  # polars would crash on text that is not UTF-8
-                yield pl.DataFrame(batch)
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise _damaged(origin, error) from error
-
-
-def _values_per_row(group: Any) -> float:
-    values: int = max(group.column(index).num_values for index in range(group.num_columns))
-    return max(1.0, values / max(int(group.num_rows), 1))
-
-
-def _wanted_leaves(paths: list[str], columns: list[str]) -> list[str]:
-    """Of a nested table of measurements, only the fields that are read."""
-    tables: dict[str, dict[str, str]] = {}
-    for path in paths:
-        parent, _, name = ("", "", path) if path in columns else _LIST_LEVEL.sub("", path).rpartition(".")
-        tables.setdefault(parent, {})[name] = path
-    return [
-        fields[name]
-        for parent, fields in tables.items()
-        for name in (parent and needed_names(fields)) or fields
-    ]
 
 
 def read_memory(table: Any, origin: str, start: int = 0) -> Iterator[RawTable]:

@@ -8,11 +8,10 @@ import numpy as np
 from broker.core.arrays import Array
 from broker.core.photometry import DETECTION, FORCED, REJECTED, STANDINGS, WITHDRAWN
 from broker.core.quality import Defect
-from broker.curves.selection import SAME_EXPOSURE_DAYS
+from broker.curves.selection import MOST_REPORTS, SAME_EXPOSURE_DAYS
 from broker.kernels.jit import inline, kernel
 
 _KIND = 3
-_MOST_REPORTS = 16  # of one exposure, as far as a search for them goes
 STAND_IN = 4  # a bright forced point, which is a detection if its object has no other
 CAPITAL = 8  # `G` is another telescope's band if the object has `g` too
 OWN_TELESCOPE, OTHER_TELESCOPE = 16, 32  # beside the survey's own, another's rows are left out
@@ -63,7 +62,7 @@ def _find_cancelled(points: Array, defects: Array) -> None:
         bad = points[row]
         if bad["rank"] % STANDINGS < WITHDRAWN:
             continue
-        for other in range(max(row - _MOST_REPORTS, 0), min(row + _MOST_REPORTS, len(points))):
+        for other in range(max(row - MOST_REPORTS, 0), min(row + MOST_REPORTS, len(points))):
             point = points[other]
             if point["band"] != bad["band"] or abs(point["mjd"] - bad["mjd"]) >= SAME_EXPOSURE_DAYS:
                 continue

@@ -6,7 +6,7 @@ from astropy.table import Table
 
 from broker.errors import InputError
 from broker.files import read_light_curves
-from broker.files.formats import tables
+from broker.files.formats import parquet
 from broker.surveys import DES, LSST
 from tests.files.samples import assert_holds, kinds_of, observations, read_table
 
@@ -33,7 +33,7 @@ SAME = {
 @pytest.mark.parametrize("table", SAME.values(), ids=SAME)
 def test_every_nesting_gives_the_flat_result(tmp_path, monkeypatch, table, form):
     if form in ("parquet", "json"):
-        monkeypatch.setattr(tables, "BLOCK_ROWS", 20)
+        monkeypatch.setattr(parquet, "BLOCK_ROWS", 20)
         getattr(table, f"write_{form}")(tmp_path / "nested")
         assert_holds(read_light_curves(tmp_path / "nested", DES), TABLE)
     else:
