@@ -9,7 +9,6 @@ import click
 
 from broker.errors import InputError
 
-_MJD_ZERO = datetime(1858, 11, 17)
 _EXISTING, _FOLDER = click.Path(exists=True, path_type=Path), click.Path(file_okay=False, path_type=Path)
 _DATA = click.option(
     "--data", required=True, type=_EXISTING, help="Labelled light curves: a file, folder or archive."
@@ -72,15 +71,16 @@ def evaluate(
 
     MODEL is a shipped model or a bundle's folder. Writes evaluation.json, report.html and a model card.
     """
+    from broker.portal.dates import mjd_of
     from broker.scoring.bundle import load_model, save_model
     from training.evaluate.answers import answer
     from training.evaluate.crossvalidation import VARIABLES_JUDGED, answer_by_folds, split_in_time
     from training.report import evaluation
     from training.selection import judges, load_for_model, load_for_recipe, recipe_of
 
-    loaded = load_model(model)
     if folds and split_at:
         raise InputError("Give --folds or --split-at, not both")
+    loaded = load_model(model)
     if not (folds or split_at):
         evaluation.evaluate(loaded, load_for_model(loaded, data, metadata), output)
         return
@@ -90,7 +90,7 @@ def evaluate(
     labelled = load_for_recipe(recipe, data, metadata).regroup(loaded.classes)
     output.mkdir(parents=True, exist_ok=True)
     if split_at:
-        earlier, judged = split_in_time(recipe, labelled, (split_at - _MJD_ZERO).days)
+        earlier, judged = split_in_time(recipe, labelled, mjd_of(split_at))
         save_model(earlier, output / "model")
         answers = answer(earlier, judged.curves)
         method = (

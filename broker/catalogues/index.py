@@ -14,12 +14,11 @@ import numpy as np
 import polars as pl
 
 from broker.catalogues.reading import CatalogueBlock
+from broker.catalogues.sphere import ARCSEC_PER_RADIAN, chord_of, unit_vectors
 from broker.catalogues.spool import Spool
 from broker.core.arrays import Array
-from broker.core.sky import unit_vector
 from broker.kernels.jit import inline, kernel
 
-ARCSEC_PER_RADIAN = 180 * 3600 / math.pi
 # The unit vector is in steps of 0.1 milliarcseconds. `row` is the row's place in the file.
 ENTRY = np.dtype([("cell", "<u4"), ("x", "<i4"), ("y", "<i4"), ("z", "<i4"), ("row", "<u4")])
 _STEPS = 2**31 - 1
@@ -67,7 +66,7 @@ def build_index(blocks: Iterable[CatalogueBlock], level: int, folder: Path | Non
     )
     count, has_ids, id_bytes, has_text = 0, False, 1, False
     for block in blocks:
-        vectors, part = _vectors(block.ra, block.dec), np.empty(len(block.ra), ENTRY)
+        vectors, part = unit_vectors(block.ra, block.dec), np.empty(len(block.ra), ENTRY)
         part["x"], part["y"], part["z"] = np.rint(vectors * _STEPS)
         part["cell"], part["row"] = _cells(vectors, level), np.arange(count, count + len(part))
         rows.add(part)
@@ -128,21 +127,14 @@ def nearest(index: SkyIndex, level: int, ra: Array, dec: Array, radius_arcsec: f
     """For known positions. Of rows at one place, the first in the file is taken."""
     from astropy_healpix import neighbours
 
-    vectors = _vectors(ra, dec)
+    vectors = unit_vectors(ra, dec)
     cells = _cells(vectors, level)
     with np.errstate(invalid="ignore"):  # some cells have only seven
         around = np.ascontiguousarray(neighbours(cells, 1 << level, order="nested"))
-    chord = 2 * math.sin(radius_arcsec / ARCSEC_PER_RADIAN / 2)
     shift = 2 * level - (len(index.starts) // 12).bit_length() + 1
-    return Nearest(*_search(index.entries, index.starts, shift, vectors, cells, around, chord))
-
-
-@kernel
-def _vectors(ra: Array, dec: Array) -> Array:
-    vectors = np.empty((3, len(ra)))
-    for at in range(len(ra)):
-        vectors[0, at], vectors[1, at], vectors[2, at] = unit_vector(ra[at], dec[at])
-    return vectors
+    return Nearest(
+        *_search(index.entries, index.starts, shift, vectors, cells, around, chord_of(radius_arcsec))
+    )
 
 
 @kernel

@@ -8,8 +8,9 @@ import weakref
 import numpy as np
 
 from broker.catalogues.cache import Signature, load_index, signature_of
-from broker.catalogues.index import ARCSEC_PER_RADIAN, level_for, nearest
+from broker.catalogues.index import level_for, nearest
 from broker.catalogues.settings import Catalogue
+from broker.catalogues.sphere import ARCSEC_PER_RADIAN
 from broker.core.arrays import Array
 from broker.core.batch import Matches
 from broker.errors import InputError

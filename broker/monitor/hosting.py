@@ -3,8 +3,9 @@
 import asyncio
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from http import HTTPStatus
 from ipaddress import ip_address
 from operator import attrgetter
@@ -12,7 +13,9 @@ from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
@@ -69,6 +72,25 @@ def hosted(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
     finally:
         server.should_exit = server.force_exit = True
         thread.join(1)
+
+
+def probe_routes(
+    metrics: Callable[[], bytes], stuck: Callable[[], str | None], unready: Callable[[], str | None]
+) -> list[Route]:
+    """Each check gives what is wrong, if anything. As coroutines, the probes never wait for a free thread."""
+
+    async def scrape(request: Request) -> Response:
+        return Response(metrics(), media_type="text/plain; version=0.0.4")
+
+    async def probe(check: Callable[[], str | None], request: Request) -> Response:
+        problem = check()
+        return text_reply(problem, HTTPStatus.SERVICE_UNAVAILABLE) if problem else text_reply("ok")
+
+    return [
+        Route("/metrics", scrape),
+        Route("/healthz", partial(probe, stuck)),
+        Route("/readyz", partial(probe, unready)),
+    ]
 
 
 def text_reply(text: str, status: int = HTTPStatus.OK) -> PlainTextResponse:

@@ -87,9 +87,6 @@ class Metrics:
             totals[reason.status] += int(self.reasons[reason])
         return totals
 
-    def live_objects(self) -> int:
-        return sum(map(len, self.stores.values()))
-
     def collect(self) -> Iterator[Metric]:
         yield from self._stream()
         yield from self._state()
@@ -116,7 +113,7 @@ class Metrics:
         yield gauge("healthy", "1 while every loop turns.", self._health.stuck() is None)
         yield gauge("ready", "1 once state is restored.", self._health.unready() is None)
         yield gauge("partitions", "Partitions whose light curves this worker holds.", len(self.stores))
-        yield gauge("live_objects", "Light curves in memory.", self.live_objects())
+        yield gauge("live_objects", "Light curves in memory.", sum(map(len, self.stores.values())))
         yield counter("restores", "Restores of state from Kafka.", self.restores)
         yield counter("restored_objects", "Light curves read back by restores.", self.restored_objects)
         yield counter("expired_objects", "Light curves forgotten for their age.", self.expired_objects)

@@ -18,7 +18,7 @@ from starlette.routing import Route
 from broker.core.batch import Decoded, Reason, Records
 from broker.curves import CurveStore
 from broker.monitor.health import Clock, Health
-from broker.monitor.hosting import hosted, text_reply
+from broker.monitor.hosting import hosted, probe_routes, text_reply
 from broker.monitor.metrics import Fault, Loop, Metrics, Stage
 from broker.monitor.server import Http, join_address, listen, local_address
 from broker.scoring.bundle import Model
@@ -43,18 +43,10 @@ class Monitor:
 
         Other requests are sent on to the portal's page: at a port of this machine, or at a URL.
         """
-        with listen(http.host, http.port and http.port + worker) as listener:
-            probes = [Route(path, self._probe) for path in ("/metrics", "/healthz", "/readyz")]
-            with hosted(
-                Starlette(routes=[*probes, Route("/{path:path}", partial(_redirect, page))]), listener
-            ):
-                yield f"http://{join_address(*local_address(listener))}"
-
-    async def _probe(self, request: Request) -> Response:
-        if request.scope["path"] == "/metrics":
-            return Response(self.exposition(), media_type="text/plain; version=0.0.4")
-        problem = self._health.stuck() if request.scope["path"] == "/healthz" else self._health.unready()
-        return text_reply(problem, HTTPStatus.SERVICE_UNAVAILABLE) if problem else text_reply("ok")
+        probes = probe_routes(self.exposition, self._health.stuck, self._health.unready)
+        app = Starlette(routes=[*probes, Route("/{path:path}", partial(_redirect, page))])
+        with listen(http.host, http.port and http.port + worker) as listener, hosted(app, listener):
+            yield f"http://{join_address(*local_address(listener))}"
 
     def beat(self, loop: Loop) -> None:
         """The loop has turned: call it when idle, restoring or waiting for Kafka too."""

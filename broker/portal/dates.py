@@ -8,6 +8,7 @@ from broker.core.sources import EARLIEST_MJD, JD_OF_MJD_ZERO, LATEST_MJD, UNIX_E
 from broker.errors import InputError
 
 DAY_SECONDS = 86_400
+HOUR_MS, DAY_MS = 3_600_000, 1000 * DAY_SECONDS
 _MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
 
 Date = str | float | date
@@ -19,6 +20,11 @@ def now_ms() -> int:
 
 def mjd_of_unix(seconds: float) -> float:
     return UNIX_EPOCH_MJD + seconds / DAY_SECONDS
+
+
+def mjd_of(moment: datetime) -> float:
+    """A time without a zone is in UTC."""
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _MJD_ZERO) / timedelta(days=1)
 
 
 def moment_of(mjd: float) -> datetime:
@@ -35,8 +41,7 @@ def parse_date(given: Date, what: str) -> float:
             mjd = float(text) - JD_OF_MJD_ZERO * (float(text) > JD_OF_MJD_ZERO)
     if not EARLIEST_MJD <= mjd <= LATEST_MJD:
         with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
-            mjd = (moment.replace(tzinfo=moment.tzinfo or UTC) - _MJD_ZERO) / timedelta(days=1)
+            mjd = mjd_of(datetime.fromisoformat(text))
     if not EARLIEST_MJD <= mjd <= LATEST_MJD:
         raise InputError(
             f"`{what}` is a date between 1900 and 2100, not {text[:40]!r}. "

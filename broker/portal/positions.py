@@ -35,10 +35,6 @@ class Cone(NamedTuple):
         return [(low, high) for low, high in shifted if low <= 360 and high >= 0]
 
     @property
-    def chord(self) -> float:
-        return 2 * math.sin(math.radians(self.arcsec / 7200))
-
-    @property
     def _reach(self) -> float:
         return self.arcsec / 3600 + 1e-9
 
@@ -46,12 +42,6 @@ class Cone(NamedTuple):
 def zones_of(dec: Array) -> Array:
     zones: Array = np.floor((dec + 90) * ZONES_PER_DEGREE)
     return zones
-
-
-def unit_vectors(ra: Array | float, dec: Array | float) -> Array:
-    """[axis, position]"""
-    ra, dec = np.radians(ra), np.radians(dec)
-    return np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
 
 
 def parse_cone(near: Sequence[str | float]) -> Cone:

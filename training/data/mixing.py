@@ -9,6 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from broker.catalogues.sphere import chord_of, unit_vectors
 from broker.core.arrays import Array
 from broker.core.photometry import Curves, concatenate_curves
 from broker.surveys import Survey
@@ -16,8 +17,7 @@ from training.data.datasets import Labelled
 
 log = logging.getLogger(__name__)
 
-SAME_PLACE_ARCSEC = 2.0
-SAME_PLACE = np.radians(SAME_PLACE_ARCSEC / 3600)
+SAME_PLACE = chord_of(arcsec=2.0)
 _SAME_BAND = 0.1  # in ln wavelength
 
 
@@ -62,8 +62,7 @@ def in_bands_of(survey: Survey, curves: Curves, own: Survey) -> Curves:
 def directions(context: Array) -> tuple[Array, Array]:
     """The rows that have a position, and its unit vector."""
     rows = np.flatnonzero(np.isfinite(context["ra"] + context["dec"]))
-    ra, dec = np.radians(context["ra"][rows]), np.radians(context["dec"][rows])
-    return rows, np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+    return rows, unit_vectors(context["ra"][rows], context["dec"][rows]).T.copy()
 
 
 def same_objects(object_ids: Array, context: Array) -> Array:

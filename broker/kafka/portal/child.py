@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 LAST_SECONDS = 2.0  # to store the last batch, when the workers have been told to stop
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 60.0
+_TRIES_WHEN_FINISHING = 3
 _MISTAKE, _BEHIND = 2, 3  # exit statuses that a successor would only repeat
 
 
@@ -42,9 +43,8 @@ class PortalChild:
 
     def __init__(self, config: Config, stopping: threading.Event, is_demo: bool = False) -> None:
         self._config, self._stopping, self._is_demo = config, stopping, is_demo
-        self._listener = portal_listener(
-            config, must_be_given=is_demo
-        )  # held here, so that the address outlives each process
+        # Held here, so that the address outlives each process.
+        self._listener = portal_listener(config, must_be_given=is_demo)
         self.host, self.port = local_address(self._listener)
         self._finishing, self._ending, self._status = threading.Event(), threading.Event(), 0
         self._keeper = threading.Thread(target=self._keep, daemon=True)
@@ -64,9 +64,10 @@ class PortalChild:
         self._listener.close()
 
     def _keep(self) -> None:
-        pause, last_tries = _FIRST_PAUSE_SECONDS, 3
-        while last_tries:
-            started, code = time.monotonic(), self._run_once()
+        pause, tries_left = _FIRST_PAUSE_SECONDS, _TRIES_WHEN_FINISHING
+        while tries_left:
+            started = time.monotonic()
+            code = self._run_once()
             if code in (_MISTAKE, _BEHIND):
                 self._status = _MISTAKE if code == _MISTAKE else 1
                 self._stopping.set()
@@ -76,7 +77,9 @@ class PortalChild:
             log.error("The portal ended with status %s; starting another in %g s", code, pause)
             if self._ending.wait(pause):
                 return
-            pause, last_tries = min(2 * pause, _LONGEST_PAUSE_SECONDS), last_tries - self._finishing.is_set()
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            if self._finishing.is_set():
+                tries_left -= 1
         self._status = 1
 
     def _run_once(self) -> int | None:

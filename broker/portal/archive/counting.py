@@ -12,12 +12,13 @@ from broker.core.batch import Reason
 from broker.core.sky import night_of
 from broker.portal.archive.database import upsert
 from broker.portal.archive.schema import NIGHTS, SKIPS, search_key
+from broker.portal.dates import DAY_MS
 from broker.portal.journal.entries import OutcomesEntry
 from broker.records.fields import as_text
 
 CLASSIFIED, ROUTED = "classified", "routed"
 ARRIVAL_SECONDS = 60
-_INPUT_MEMORY_MS = 60 * 86_400_000  # surveys make new topics every night
+_INPUT_MEMORY_MS = 60 * DAY_MS  # surveys make new topics every night
 _NAMES = {int(reason): reason.name.lower() for reason in Reason}
 
 

@@ -18,7 +18,7 @@ from broker.portal.archive.schema import DELIVERIES, PASSES, PROGRESS, RECORDS, 
 from broker.portal.archive.storing import Ids, store_points, store_records
 from broker.portal.archive.streams import read_streams
 from broker.portal.archive.tables import NO_STREAM
-from broker.portal.dates import now_ms
+from broker.portal.dates import HOUR_MS, now_ms
 from broker.portal.journal.entries import (
     KINDS,
     OutcomesEntry,
@@ -28,8 +28,6 @@ from broker.portal.journal.entries import (
     RecordsEntry,
 )
 from broker.records.fields import RECORD_FIELDS
-
-_HOUR_MS = 3_600_000
 
 
 class EarlierRecord(NamedTuple):
@@ -45,7 +43,7 @@ def store_earlier_records(
     with _once(database, source, records) as (connection, new, ids):
         entries, tally = [], OutcomeCounts({}, {})
         for (model, _), alike in groupby(
-            new, lambda each: (each.fields["model"], each.published_ms // _HOUR_MS)
+            new, lambda each: (each.fields["model"], each.published_ms // HOUR_MS)
         ):
             _, times, rows = zip(*alike, strict=True)
             classes, columns = list(rows[0]["probabilities"]), list(_columns(rows))

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from broker.portal.archive.database import Database
 from broker.portal.archive.schema import CURVE_PIECES, LATEST, PASSES, RECORDS, SKIPS, of_object
-from broker.portal.dates import DAY_SECONDS
+from broker.portal.dates import DAY_MS
 
 SKIP_DAYS = 30
 _ROWS_AT_ONCE = 5000
@@ -14,9 +14,9 @@ _ROWS_AT_ONCE = 5000
 
 def prune(database: Database, keep_days: float | None, now_ms: int) -> Iterator[None]:
     """A short transaction with each step, so that the journal can be read in between."""
-    yield from _prune_skips(database, now_ms - SKIP_DAYS * DAY_SECONDS * 1000)
+    yield from _prune_skips(database, now_ms - SKIP_DAYS * DAY_MS)
     if keep_days:
-        before_ms = now_ms - round(keep_days * DAY_SECONDS * 1000)
+        before_ms = now_ms - round(keep_days * DAY_MS)
         yield from _prune_records(database, before_ms)
         yield from _prune_curves(database, before_ms)
 

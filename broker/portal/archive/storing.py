@@ -9,13 +9,14 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from broker.catalogues.sphere import unit_vectors
 from broker.core.arrays import Array, offsets_of
 from broker.core.photometry import POINT
 from broker.portal.archive.database import among, append
 from broker.portal.archive.schema import CURVE_PIECES, LATEST, PASSES, RECORDS, search_key
 from broker.portal.archive.streams import Stream, admit, read_streams
 from broker.portal.journal.entries import PackedColumn, PointsEntry, RecordsEntry
-from broker.portal.positions import unit_vectors, zones_of
+from broker.portal.positions import zones_of
 from broker.records.fields import Choices, as_text
 
 _LATEST_OWN = (

@@ -9,6 +9,7 @@ import polars as pl
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from broker.catalogues.sphere import chord_of, unit_vectors
 from broker.errors import InputError, unknown
 from broker.portal.archive.conditions import as_sql, vocabulary
 from broker.portal.archive.database import greatest, is_sqlite, selective
@@ -16,7 +17,7 @@ from broker.portal.archive.schema import LATEST, PASSES, RECORDS, of_object, sea
 from broker.portal.archive.streams import Stream
 from broker.portal.archive.tables import TABLE_ROWS, as_table
 from broker.portal.dates import Date, parse_date
-from broker.portal.positions import Cone, parse_cone, unit_vectors
+from broker.portal.positions import Cone, parse_cone
 from broker.portal.tonight import USUAL_MAX_AIRMASS, Night, night_at
 from broker.records.conditions import field_named, parse_conditions, tests_of
 
@@ -143,7 +144,7 @@ class TargetList:
         in_zones = LATEST.c.zone.in_(cone.zones)
         boxes = [sa.select(LATEST.c.id).where(in_zones, LATEST.c.ra.between(*ras)) for ras in cone.ra_ranges]
         inside = LATEST.c.id.in_(sa.union_all(*(box.correlate(None) for box in boxes)))
-        self._tests += [inside, square <= cone.chord**2]
+        self._tests += [inside, square <= chord_of(cone.arcsec) ** 2]
 
     def _add_site(self, night: Night, max_airmass: float | None) -> None:
         self.night, self._max_airmass = night, USUAL_MAX_AIRMASS if max_airmass is None else max_airmass

@@ -17,7 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from broker.core.settings import parse_settings
 from broker.errors import BrokerError, InputError
-from broker.monitor.hosting import text_reply
+from broker.monitor.hosting import probe_routes
 from broker.portal.vitals import Vitals
 from broker.portal.web.api import Api, Download, NoSuchObject
 
@@ -29,18 +29,12 @@ def portal_app(api: Api, vitals: Vitals) -> Starlette:
     turns = threading.Semaphore(QUERIES_AT_ONCE)
     names = "about", "status", "targets", "count", "search", "object", "history", "explanation", "nights"
 
-    async def probe(request: Request) -> Response:
-        """A coroutine, so that it never waits for a query."""
-        if request.scope["path"] == "/metrics":
-            return Response(generate_latest(vitals), media_type="text/plain; version=0.0.4")
-        problem = vitals.health.stuck()
-        if request.scope["path"] == "/readyz":
-            problem = vitals.health.unready() or vitals.archive_problem
-        return text_reply(problem, HTTPStatus.SERVICE_UNAVAILABLE) if problem else text_reply("ok")
+    def unready() -> str | None:
+        return vitals.health.unready() or vitals.archive_problem
 
     return Starlette(
         routes=[
-            *(Route(path, probe) for path in ("/metrics", "/healthz", "/readyz")),
+            *probe_routes(partial(generate_latest, vitals), vitals.health.stuck, unready),
             *(Route(f"/api/{name}", partial(_answer, getattr(api, name), turns)) for name in names),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True)),
         ]
