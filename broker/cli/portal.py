@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from broker.cli.stream import config_option
+from broker.cli.options import config_option
 
 if TYPE_CHECKING:
     from broker.config.deployment import Config
@@ -28,7 +28,7 @@ _model_option = click.option(
 
 
 @click.command()
-@config_option
+@config_option()
 @click.option("--exit", "stop", is_flag=True, help="Stop once the archive has all that is published so far.")
 def portal(config: Config, stop: bool) -> None:
     """Keep the archive, serve the page and send notifications, without running a worker.
@@ -47,7 +47,7 @@ def portal(config: Config, stop: bool) -> None:
 
 
 @click.command()
-@config_option
+@config_option(for_stream=False)
 @click.option("--where", multiple=True, metavar="CONDITION", help="As in a filter, such as 'mag < 19.5'.")
 @click.option("--filter", metavar="NAME", help="Only objects that have passed this filter.")
 @click.option(
@@ -93,7 +93,7 @@ def targets(config: Config, limit: int | None, offset: int, output: Path | None,
 
 @click.command()
 @click.argument("object_id", metavar="OBJECT")
-@config_option
+@config_option(for_stream=False)
 @_model_option
 @_output_option
 def history(object_id: str, config: Config, model: str | None, output: Path | None) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from broker.cli.files import input_options
+from broker.cli.options import config_option
 from broker.cli.progress import progress_bar
 from broker.errors import InputError, unknown
 
@@ -21,21 +22,6 @@ if TYPE_CHECKING:
 _PATH = click.Path(path_type=Path)
 
 
-def _load(context: click.Context, option: click.Parameter, path: Path) -> Config:
-    from broker.config.deployment import load_config
-
-    return load_config(path, for_stream=context.info_name not in ("targets", "history"))
-
-
-config_option = click.option(
-    "--config",
-    "-c",
-    required=True,
-    type=_PATH,
-    metavar="FILE",
-    callback=_load,
-    help="The deployment's YAML file.",
-)
 _json_option = click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
 
 
@@ -57,7 +43,7 @@ def demo(at_full_speed: bool, port: int) -> None:
 
 
 @click.command()
-@config_option
+@config_option()
 @click.option(
     "--workers", type=click.IntRange(1, 256), default=1, metavar="N", help="Processes on this machine."
 )
@@ -93,7 +79,7 @@ def run(
 
 
 @click.command()
-@config_option
+@config_option()
 @input_options
 @click.option("--rate", type=float, metavar="ALERTS_PER_S", help="By default, as fast as Kafka takes them.")
 @click.option("--topic", metavar="NAME", help="By default, the first of `input.topics`.")
@@ -124,7 +110,7 @@ def replay(
 
 
 @click.command()
-@config_option
+@config_option()
 @click.option("--filter", "filter_name", metavar="NAME", help="Show this filter's topic instead.")
 @click.option(
     "--last", "-n", type=click.IntRange(0, 10_000), default=20, metavar="N", help="Start N records back (20)."
@@ -158,7 +144,7 @@ def tail(
 
 
 @click.command()
-@config_option
+@config_option()
 @click.pass_context
 def check(context: click.Context, config: Config) -> None:
     """Try a configuration, its model, clusters and topics, and say what is wrong."""
@@ -178,7 +164,7 @@ def check(context: click.Context, config: Config) -> None:
 
 
 @click.command("dead-letters")
-@config_option
+@config_option()
 @click.option(
     "--resend", is_flag=True, help="Send them through again; those that can now be read are removed."
 )
