@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from broker.core.photometry import DETECTION_SNR
 from broker.errors import InputError
-from broker.plot.view import Band, ObjectView
+from broker.plot.view import BandCurve, ObjectView
 
 FORMATS = (".png", ".pdf", ".svg")
 NJY_PER_MICROJY = 1000
@@ -66,14 +66,14 @@ def draw(view: ObjectView, all_dates: bool = False) -> Figure:
 
 def _facts(view: ObjectView) -> str:
     facts = [f"{view.n_detections} detections in {view.n_points} points"]
-    if (redshift := view.context.get("redshift")) is not None:
-        facts.append(f"redshift {redshift:.3f}" if redshift else "Galactic")
+    if np.isfinite(view.redshift):
+        facts.append(f"redshift {view.redshift:.3f}" if view.redshift else "Galactic")
     if np.isfinite(view.novelty):
         facts.append(f"novelty {view.novelty:.2f}")
     return " · ".join([*facts, f"model {view.model}"])
 
 
-def _draw_band(axes: Axes, band: Band, fit_mjd: list[float], first: float, last: float) -> None:
+def _draw_band(axes: Axes, band: BandCurve, fit_mjd: list[float], first: float, last: float) -> None:
     """Detections are filled, forced photometry is open, and limits are triangles."""
     mjd, kinds = np.array(band.mjd), np.array(band.kind)
     flux, error = np.array([band.flux, band.flux_err]) / NJY_PER_MICROJY

@@ -1,4 +1,4 @@
-"""All that is shown of one object, by `snbroker plot`. The portal's page shares its colours and its fit."""
+"""What `snbroker plot` shows of one object. The portal's page shares its colours and its fit."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -8,7 +8,7 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.core.photometry import DETECTION, KINDS, LIMIT, Curves, concatenate_curves
-from broker.curves import merge_whole, select
+from broker.curves import model_view
 from broker.features.shape import fit_curve
 from broker.scoring.bundle import Model
 from broker.scoring.explain import Driver, explain
@@ -35,7 +35,7 @@ _COLOURS = (
 )
 
 
-class Band(msgspec.Struct):
+class BandCurve(msgspec.Struct):
     """The points that the model saw in one band, and the Gaussian process through them. Flux is in nJy."""
 
     name: str
@@ -61,12 +61,11 @@ class ObjectView(msgspec.Struct):
 
     object_id: str
     model: str
-    context: dict[str, float]  # the known numbers
+    redshift: float
     n_points: int
     n_detections: int
-    age_days: float
     focus: tuple[float, float]  # the dates around the detections
-    bands: list[Band]
+    bands: list[BandCurve]
     fit_mjd: list[float]
     epochs: list[float]
     classes: list[Track]  # the likeliest now comes first
@@ -84,21 +83,17 @@ def band_colours(bands: Sequence[str]) -> dict[str, str]:
 
 def object_view(model: Model, object_id: str, curve: Curves) -> ObjectView:
     """`curve` is one object's points, of all kinds. The answer at each epoch uses the points up to it."""
-    (summary,), seen = select(merge_whole(curve), model.selection._replace(min_detections=0))
+    seen = model_view(curve, model.selection)
     mjd = seen.points["mjd"]
     detections = mjd[seen.points["kind"] == DETECTION]
     focus = _focus(mjd, detections)
     fit_mjd, fit = fit_of(model, seen)
-    context = dict(zip(seen.context.dtype.names or (), seen.context[0].tolist(), strict=True))
     view = ObjectView(
         object_id=object_id,
         model=model.label,
-        context={
-            name: value for name, value in context.items() if isinstance(value, float) and value == value
-        },
+        redshift=float(seen.context["redshift"][0]),
         n_points=len(mjd),
         n_detections=len(detections),
-        age_days=float(summary["age_days"]),
         focus=focus,
         bands=_bands(model, seen.points, fit),
         fit_mjd=fit_mjd.tolist(),
@@ -136,7 +131,7 @@ def fit_of(model: Model, seen: Curves) -> tuple[Array, Array]:
     return times, np.where(gap <= LONGEST_GAP_DAYS, fit_curve(seen, model.survey, times), np.nan)
 
 
-def _bands(model: Model, points: Array, fit: Array) -> list[Band]:
+def _bands(model: Model, points: Array, fit: Array) -> list[BandCurve]:
     names = model.survey.bands
     colours = band_colours(names)
     bands = []
@@ -144,7 +139,7 @@ def _bands(model: Model, points: Array, fit: Array) -> list[Band]:
         name, own = names[index], points[points["band"] == index]
         mjd, flux, flux_err = (own[column].tolist() for column in ("mjd", "flux", "flux_err"))
         kinds = [KINDS[kind] for kind in own["kind"]]
-        bands.append(Band(name, colours[name], mjd, flux, flux_err, kinds, fit[index].tolist()))
+        bands.append(BandCurve(name, colours[name], mjd, flux, flux_err, kinds, fit[index].tolist()))
     return bands
 
 

@@ -8,7 +8,7 @@ from broker.core.batch import Decoded
 from broker.plot.view import object_view
 from broker.scoring.bundle import load_model
 from tests.benchmarks.timing import best_cpu_seconds
-from tests.monitor.workers import Worker, epochs, serving
+from tests.monitor.workers import BareWorker, epochs, serving
 from tests.synthetic import curves_of, supernova
 
 
@@ -45,7 +45,7 @@ def time_views(model, rng):
 
 if __name__ == "__main__":
     model, rng = load_model("plasticc"), np.random.default_rng(0)
-    worker = Worker(model)
+    worker = BareWorker(model)
     time_reports(worker, rng)
     time_requests(worker)
     time_views(model, rng)

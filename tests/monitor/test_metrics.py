@@ -10,7 +10,7 @@ from broker.core.batch import Decoded, Reason, Unreadable
 from broker.core.photometry import FORCED
 from broker.core.quality import Defect
 from broker.monitor.metrics import Histogram
-from tests.monitor.workers import Worker, epochs
+from tests.monitor.workers import BareWorker, epochs
 from tests.synthetic import alerts_of, point, supernova
 
 
@@ -31,7 +31,7 @@ def test_histogram_equals_the_client_librarys(batches):
 
 
 def test_every_alert_is_counted_once(model):
-    worker = Worker(model)
+    worker = BareWorker(model)
     faint = [point(60000, flux=1, kind=FORCED)]
     alerts = alerts_of(("a", 1, [point(60000)]), ("a", 1, [point(60000)]), ("b", 2, faint), ("c", 3, faint))
     alerts.heads["reason"][3] = Reason.BOGUS
@@ -54,13 +54,13 @@ def test_every_alert_is_counted_once(model):
 
 
 def test_a_batch_with_nothing_classified(model):
-    worker = Worker(model)
+    worker = BareWorker(model)
     worker.take(alerts_of(("b", 2, [point(60000, flux=1, kind=FORCED)])))
     assert worker.metrics()["confidence_count",] == 0
 
 
 def test_classes_and_scores_are_those_of_the_records(model):
-    worker = Worker(model)
+    worker = BareWorker(model)
     scores = worker.take_supernova("a").scores
     metrics = worker.metrics()
     counts = Counter(model.classes[row.argmax()] for row in scores.probabilities)
@@ -72,7 +72,7 @@ def test_classes_and_scores_are_those_of_the_records(model):
 
 def test_latency_counts_from_the_kafka_timestamp(model, clock):
     clock.now = 1.8e9
-    worker = Worker(model, wall_clock=clock)
+    worker = BareWorker(model, wall_clock=clock)
     alerts = epochs("a", supernova(np.random.default_rng(0), n_points=4))
     late, early, unknown = 1.8e12 - 3000, 1.8e12 + 9000, -1
     alerts.heads["published_ms"] = [1.8e12 - 120, late, early, unknown]
@@ -83,7 +83,7 @@ def test_latency_counts_from_the_kafka_timestamp(model, clock):
 
 
 def test_a_partition_that_has_moved_leaves_no_lag_behind(model):
-    worker = Worker(model)
+    worker = BareWorker(model)
     worker.monitor.lag("router", {("in", 0): 5, ("in", 1): 6})
     worker.monitor.lag("scorer", {("routed", 0): 7})
     worker.monitor.lag("router", {("in", 1): 2})
@@ -92,7 +92,7 @@ def test_a_partition_that_has_moved_leaves_no_lag_behind(model):
 
 
 def test_stages_restores_and_faults(model, clock):
-    worker = Worker(model, clock=clock)
+    worker = BareWorker(model, clock=clock)
     with pytest.raises(KeyError), worker.monitor.stage("commit"):
         clock.now += 2
         raise KeyError
@@ -110,7 +110,7 @@ def test_stages_restores_and_faults(model, clock):
 
 
 def test_alerts_add_no_series(model):
-    worker = Worker(model)
+    worker = BareWorker(model)
     before = worker.metrics().keys()
     worker.take_supernova('x"} 1\nforged 1')
     assert worker.metrics().keys() == before

@@ -8,12 +8,12 @@ from broker.errors import InputError
 from broker.monitor import Http
 from broker.monitor.health import STUCK_AFTER_SECONDS
 from broker.monitor.hosting import MAX_CONNECTIONS
-from tests.monitor.workers import Worker, serving
+from tests.monitor.workers import BareWorker, serving
 
 
 @pytest.fixture
 def worker(model, clock):
-    with serving(Worker(model, clock=clock)) as (worker,):
+    with serving(BareWorker(model, clock=clock)) as (worker,):
         yield worker
 
 
@@ -48,7 +48,7 @@ def test_a_loop_that_never_starts_is_stuck(worker, clock):
 
 
 def test_the_default_is_loopback_and_workers_take_consecutive_ports(model):
-    with serving(Worker(model), Worker(model)) as workers:
+    with serving(BareWorker(model), BareWorker(model)) as workers:
         first, second = (urlsplit(worker.url) for worker in workers)
     assert (first.hostname, second.port) == ("127.0.0.1", first.port + 1)
 
@@ -56,7 +56,7 @@ def test_the_default_is_loopback_and_workers_take_consecutive_ports(model):
 def test_a_taken_port_is_a_clear_error(worker, model):
     with (
         pytest.raises(InputError, match=r"Cannot listen on 127.0.0.1:\d+.*http.port"),
-        Worker(model).monitor.serve(Http(port=urlsplit(worker.url).port)),
+        BareWorker(model).monitor.serve(Http(port=urlsplit(worker.url).port)),
     ):
         pass
 
@@ -65,7 +65,7 @@ def test_a_taken_port_is_a_clear_error(worker, model):
     ("page", "start"), [(10108, "http://localhost:10108"), ("https://sn.example/", "https://sn.example")]
 )
 def test_the_page_is_a_redirect_that_keeps_the_choices(model, page, start):
-    with serving(Worker(model), page=page) as (worker,):
+    with serving(BareWorker(model), page=page) as (worker,):
         response = worker.get("/", headers={"Host": "localhost:9108"}, object="a&b")
     assert (response.status, response.getheader("Location")) == (307, f"{start}/?object=a%26b")
 

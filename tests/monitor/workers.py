@@ -25,7 +25,7 @@ def epochs(object_id, points):
     return alerts_of(*((object_id, number, [point]) for number, point in enumerate(points.tolist())))
 
 
-class Worker:
+class BareWorker:
     url = None
 
     def __init__(self, model, **clocks):

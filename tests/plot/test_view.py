@@ -6,7 +6,7 @@ from broker.errors import InputError
 from broker.plot.figure import draw, save_figure
 from broker.plot.view import MAX_EPOCHS, object_view
 from broker.scoring.bundle import load_model
-from tests.monitor.workers import Worker
+from tests.monitor.workers import BareWorker
 from tests.synthetic import curves_of, point, supernova
 
 
@@ -20,14 +20,14 @@ def points():
 
 
 def test_probabilities_over_time_are_those_that_the_stream_gave(model, points):
-    records = Worker(model).take_supernova("a")
+    records = BareWorker(model).take_supernova("a")
     view = view_of(model, points[::-1])
     assert view.epochs == records.alerts.heads["mjd"][records.classified].tolist()
     for track in view.classes:
         published = records.scores.probabilities[:, model.classes.index(track.name)]
         np.testing.assert_allclose(track.probabilities, published, atol=1e-6)
     assert view.classes[0].name == model.classes[records.scores.probabilities[-1].argmax()]
-    assert (view.age_days, view.n_detections) == records.summaries[["age_days", "n_detections"]][-1].tolist()
+    assert view.n_detections == records.summaries["n_detections"][-1]
 
     features = dict(zip(model.manifest.features, records.scores.features[-1], strict=True))
     shown = [np.nan if driver.value is None else driver.value for driver in view.drivers]

@@ -17,11 +17,11 @@ def hold_out(labels: Array, share: float, seed: int) -> tuple[Array, Array]:
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def paper_split(labels: Array, seed: int = PAPER_SEED) -> tuple[Array, Array, Array]:
+def paper_split(labels: Array) -> tuple[Array, Array, Array]:
     """Garg's training, validation and test objects (64/16/20), from objects in order of id with Ia as 0."""
     is_other = labels != 0
-    rest, test = hold_out(is_other, 0.2, seed)
-    train, validation = hold_out(is_other[rest], 0.2, seed)
+    rest, test = hold_out(is_other, 0.2, PAPER_SEED)
+    train, validation = hold_out(is_other[rest], 0.2, PAPER_SEED)
     return rest[train], rest[validation], test
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.scoring.bundle import Model
-from broker.scoring.explain import contributions
+from broker.scoring.explain import class_contributions
 from training import metrics
 from training.data.datasets import Labelled
 from training.evaluate.answers import Answers
@@ -155,7 +155,6 @@ def _of_served(probabilities: Array, scores: Callable[..., dict[str, float]], *c
 
 def importance(model: Model, labelled: Labelled) -> dict[str, float]:
     sample = labelled.take(np.random.default_rng(0).permutation(labelled.size)[:_EXPLAINED_OBJECTS])
-    features, total = model.score(sample.curves).features, np.zeros(len(model.features))
-    for index in np.unique(sample.labels).tolist():
-        total += np.abs(contributions(model.trees, features[sample.labels == index], index)).sum(axis=0)
-    return {model.features[column].name: float(total[column] / sample.size) for column in np.argsort(-total)}
+    shifts = class_contributions(model, model.score(sample.curves).features, sample.labels)
+    sizes = np.abs(shifts).mean(axis=0, dtype=float)
+    return {model.features[column].name: float(sizes[column]) for column in np.argsort(-sizes)}

@@ -94,6 +94,7 @@ def novelty(data: Path, effort: float) -> Figures:
     plasticc, recipe = load_plasticc(data), scaled(load_recipe("plasticc"), 0.3 * effort)
     train, held = hold_out(plasticc.labels, 0.2, recipe.seed)
     figures: Figures = {}
+    by_title: dict[str, list[float]] = {}
     for name in _LEFT_OUT_CLASSES:
         log.info("Training without %s.", name)
         model = fit(
@@ -101,11 +102,11 @@ def novelty(data: Path, effort: float) -> Figures:
         )
         is_new = plasticc.labels == plasticc.classes.index(name)
         test = np.union1d(held, np.flatnonzero(is_new))
-        found = _both_ways(model, plasticc.take(test), is_new[test], "novelty")
-        figures |= {f"{name}: {title}": estimate for title, estimate in found.items()}
-    for title in found:
-        mean = np.mean([figures[f"{name}: {title}"].value for name in _LEFT_OUT_CLASSES])
-        figures[f"Mean: {title}"] = Estimate(float(mean), np.nan, np.nan)
+        for title, estimate in _both_ways(model, plasticc.take(test), is_new[test], "novelty").items():
+            figures[f"{name}: {title}"] = estimate
+            by_title.setdefault(title, []).append(estimate.value)
+    for title, values in by_title.items():
+        figures[f"Mean: {title}"] = Estimate(float(np.mean(values)), np.nan, np.nan)
     return figures
 
 

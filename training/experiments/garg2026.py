@@ -74,12 +74,12 @@ _TITLES = {
 class Garg:
     """The paper's objects, split and model, which the parts share."""
 
-    def __init__(self, sources: StudyInputs) -> None:
-        self.sources, self.recipe = sources, sources.sized(load_recipe("spcc-compact"))
+    def __init__(self, inputs: StudyInputs) -> None:
+        self.inputs, self.recipe = inputs, inputs.sized(load_recipe("spcc-compact"))
 
     @cached_property
     def labelled(self) -> Labelled:
-        return self.sources.spcc.regroup(self.recipe.groups())
+        return self.inputs.spcc.regroup(self.recipe.groups())
 
     @cached_property
     def split(self) -> Split:
@@ -264,8 +264,8 @@ def ablations(garg: Garg, findings: Findings) -> None:
     findings.figure(chart, "F1 against the number of features (the paper's Figure 8).")
 
 
-def study(sources: StudyInputs) -> Study:
-    garg = Garg(sources)
+def study(inputs: StudyInputs) -> Study:
+    garg = Garg(inputs)
     return Study(
         "Garg (2026), repeated",
         _INTRODUCTION,
@@ -277,7 +277,7 @@ def study(sources: StudyInputs) -> Study:
             "shap": partial(shap, garg),
             "ablation": partial(ablations, garg),
             "robustness": lambda findings: robustness(
-                garg.settled.recipe, garg.labelled, garg.split, sources, findings
+                garg.settled.recipe, garg.labelled, garg.split, inputs, findings
             ),
         },
     )

@@ -37,11 +37,11 @@ def degradations(bands: tuple[str, ...]) -> dict[str, Callable[[Labelled], Label
 
 
 def robustness(
-    recipe: Recipe, labelled: Labelled, split: Split, sources: StudyInputs, findings: Findings
+    recipe: Recipe, labelled: Labelled, split: Split, inputs: StudyInputs, findings: Findings
 ) -> None:
     """The recipe's first class is Ia."""
     train, test = split
-    plasticc = sources.plasticc.regroup(recipe.groups())  # read first, so that its absence shows at once
+    plasticc = inputs.plasticc.regroup(recipe.groups())  # read first, so that its absence shows at once
     blind = samples.photometry_alone(labelled)
     with_redshift = samples.photometry_alone(labelled, keep=("redshift", "redshift_err"))
     findings.say(
@@ -51,7 +51,7 @@ def robustness(
         "redshift unless the row says so. Most SPCC curves begin 40 rest-frame days before the true peak, "
         "which betrays the redshift; a random start takes that away."
     )
-    augmented = _augmented(sources, with_redshift.take(train))
+    augmented = _augmented(inputs, with_redshift.take(train))
     models = _pair(recipe, blind.take(train)) | augmented
 
     as_trained, retrained = {"unchanged": _scores(models, blind.take(test))}, {}
@@ -63,7 +63,7 @@ def robustness(
     _present(findings, retrained, "Trained again on equally poor curves")
 
     informed = _pair(recipe, with_redshift.take(train)) | augmented
-    forests = _pair(sources.sized(replace(recipe, trees=_FOREST)), blind.take(train))
+    forests = _pair(inputs.sized(replace(recipe, trees=_FOREST)), blind.take(train))
     changed = {
         "host_redshift_added": _scores(informed, with_redshift.take(test)),
         "random_forest": _scores(forests, blind.take(test)),
@@ -101,7 +101,7 @@ def _trained(recipe: Recipe, training: Labelled) -> Scorer:
     return lambda objects: grown.probabilities(tabulated(objects).features)
 
 
-def _augmented(sources: StudyInputs, training: Labelled) -> dict[str, Scorer]:
+def _augmented(inputs: StudyInputs, training: Labelled) -> dict[str, Scorer]:
     recipe = Recipe(
         name=_AUGMENTED,
         survey=training.survey,
@@ -109,7 +109,7 @@ def _augmented(sources: StudyInputs, training: Labelled) -> dict[str, Scorer]:
         templates=TemplateSettings(folds=2),
         trees=TreeSettings(rounds=200),
     )
-    model = fit(sources.sized(recipe), training)
+    model = fit(inputs.sized(recipe), training)
     return {_AUGMENTED: lambda objects: model.score(objects.curves).probabilities}
 
 

@@ -83,12 +83,12 @@ def published(part: str) -> dict[str, float]:
 class Vicedomini:
     """The paper's samples and classifiers, which the parts share."""
 
-    def __init__(self, sources: StudyInputs) -> None:
-        self.sources = sources
+    def __init__(self, inputs: StudyInputs) -> None:
+        self.inputs = inputs
 
     def sample(self, task: Task, as_paper: str | None = None) -> Labelled:
         """The same objects either way. `as_paper` prunes PLAsTiCC and names the method for negative flux."""
-        labelled = self.sources.spcc if task.data == "spcc" else self.sources.plasticc
+        labelled = self.inputs.spcc if task.data == "spcc" else self.inputs.plasticc
         if as_paper:
             pruned = labelled if task.data == "spcc" else negative_flux.pruned(labelled)
             labelled = negative_flux.METHODS[as_paper](pruned)
@@ -102,7 +102,7 @@ class Vicedomini:
     def trial(self, labelled: Labelled, features: str = "statistics") -> Trial:
         trees = _FOREST if features == "statistics" else _BOOSTED
         recipe = Recipe(name=features, survey=labelled.survey, features=features, trees=trees)
-        trial = Trial.of(self.sources.sized(recipe), labelled)
+        trial = Trial.of(self.inputs.sized(recipe), labelled)
         return trial.using(np.compress(~np.isnan(trial.features).all(axis=0), trial.names).tolist())
 
     @cached_property
@@ -112,7 +112,7 @@ class Vicedomini:
         return list(networks.OPTIMISERS) if networks.available() else []
 
     def classifiers(self, trial: Trial) -> dict[str, Classifier]:
-        updates = 5 if self.sources.tiny else networks.UPDATES
+        updates = 5 if self.inputs.tiny else networks.UPDATES
         return {"forest": trial} | {
             name: networks.perceptron(trial, name, updates) for name in self.optimisers
         }
@@ -149,7 +149,7 @@ def _contenders(study: Vicedomini, task: Task, labelled: Labelled) -> dict[str, 
 
 def _compare(study: Vicedomini, task: Task, findings: Findings) -> None:
     labelled, prefix = study.sample(task), "griz_" * task.griz
-    repeats = 1 if task.data == "spcc" or study.sources.tiny else _REPEATS
+    repeats = 1 if task.data == "spcc" or study.inputs.tiny else _REPEATS
     splits = repeated_folds(labelled.labels, repeats)
     bands = DES.bands if task.griz else labelled.survey.bands
     findings.say(
@@ -256,8 +256,8 @@ def selection(study: Vicedomini, findings: Findings) -> None:
     )
 
 
-def study(sources: StudyInputs) -> Study:
-    shared = Vicedomini(sources)
+def study(inputs: StudyInputs) -> Study:
+    shared = Vicedomini(inputs)
     return Study(
         "Vicedomini et al. (2020), repeated",
         _INTRODUCTION,

@@ -24,11 +24,11 @@ _RELIABILITY_AGES = (5, 20)
 _FEWEST_IN_BIN = 10  # objects, for a bin to be drawn
 
 
-def evaluate(model: Model, labelled: Labelled, output: Path, protocol: str = "") -> Assessment:
-    """`labelled` is as `load_for_model` gives it. `protocol` is a sentence on what the objects are."""
+def evaluate(model: Model, labelled: Labelled, output: Path) -> Assessment:
+    """`labelled` is as `load_for_model` gives it."""
     if labelled.classes != model.classes or was_trained_on(model, labelled).any():
         raise InputError("A model is judged on objects of its own classes that it was not trained on")
-    protocol = f"Judged on {labelled.size:,} objects that the model was not trained on. {protocol}".strip()
+    protocol = f"Judged on {labelled.size:,} objects that the model was not trained on."
     return write_reports(model, labelled, answer(model, labelled.curves), output, protocol)
 
 

@@ -46,7 +46,7 @@ def unseen():
 @pytest.fixture(scope="module")
 def output(model, unseen, tmp_path_factory):
     folder = tmp_path_factory.mktemp("evaluation")
-    evaluate(model, unseen, folder, "They are made up.")
+    evaluate(model, unseen, folder)
     return folder
 
 
@@ -82,7 +82,7 @@ def test_the_report_needs_no_other_file_and_class_names_stay_text(output):
     assert "&lt;b&gt;$x_|y$" in report
     assert r"| \<b\>$x_\|y$ | 40 |" in card
     assert re.findall("^## (.*)", card, re.MULTILINE) == ["Data", "Protocol", "Figures", "Limits", "Terms"]
-    assert "They are made up." in card
+    assert "objects that the model was not trained on." in card
     plain = re.findall(r"^- ([^\\\n]*)$", card, re.MULTILINE)
     assert len(plain) > 6 and all(escape(item) in report for item in plain)
 
