@@ -99,10 +99,8 @@ def evaluate(
             + (f", and {VARIABLES_JUDGED:.0%} of the variables." if recipe.variables else ".")
         )
     else:
-        judged, answers = (
-            labelled.take(judges(recipe, labelled)),
-            answer_by_folds(recipe, labelled, folds or 0),
-        )
+        judged = labelled.take(judges(recipe, labelled))
+        answers = answer_by_folds(recipe, labelled, folds or 0)
         method = (
             f"{folds}-fold cross-validation of the model's recipe on {judged.size:,} objects: "
             "each is judged by a model that was trained without it."

@@ -68,7 +68,9 @@ def confusion(labels: Array, predicted: Array, n_classes: int) -> Array:
 @np.errstate(invalid="ignore")
 def class_scores(counts: Array) -> ClassScores:
     """From a confusion matrix."""
-    right, chosen, true = np.diag(counts), counts.sum(axis=0), counts.sum(axis=1)
+    right = np.diag(counts)
+    chosen = counts.sum(axis=0)
+    true = counts.sum(axis=1)
     return ClassScores(right / chosen, right / true, np.where(true > 0, 2 * right / (chosen + true), np.nan))
 
 
@@ -85,7 +87,8 @@ def ranking(is_positive: Array, scores: Array) -> Ranking:
 def binary_scores(is_positive: Array, probability: Array) -> dict[str, float]:
     """Scores of one class against the rest, selecting at a probability of 0.5."""
     counts = confusion(is_positive, probability >= 0.5, 2)
-    at_half, ranked = class_scores(counts), ranking(is_positive, probability)
+    at_half = class_scores(counts)
+    ranked = ranking(is_positive, probability)
     return {
         "f1": float(at_half.f1[1]),
         "pr_auc": ranked.pr_auc,

@@ -153,7 +153,8 @@ def _has_trained_id(model: Model, labelled: Labelled) -> Array:
     if "on" not in model.trained_on:
         return np.isin(np.array(list(map(_hash, ids)), np.uint64), model.trained_on.get("ids", ()))
     # The first release hashed an id with its first day, so each day on which the curve could begin is tried.
-    known, days = set(model.trained_on["on"].tolist()), labelled.curves.points["mjd"].astype(int)
+    known = set(model.trained_on["on"].tolist())
+    days = labelled.curves.points["mjd"].astype(int)
     starts, earliest = labelled.curves.offsets, int(days.min() if ids else 0) - _EARLIER_DAYS
 
     def is_known(name: bytes, first: int, last: int) -> bool:

@@ -66,7 +66,8 @@ def build_index(blocks: Iterable[CatalogueBlock], level: int, folder: Path | Non
     )
     count, has_ids, id_bytes, has_text = 0, False, 1, False
     for block in blocks:
-        vectors, part = unit_vectors(block.ra, block.dec), np.empty(len(block.ra), ENTRY)
+        vectors = unit_vectors(block.ra, block.dec)
+        part = np.empty(len(block.ra), ENTRY)
         part["x"], part["y"], part["z"] = np.rint(vectors * _STEPS)
         part["cell"], part["row"] = _cells(vectors, level), np.arange(count, count + len(part))
         rows.add(part)

@@ -32,7 +32,9 @@ class LiveCatalogue:
     """
 
     def __init__(self, settings: Catalogue) -> None:
-        self.settings, self.name, self._level = settings, settings.name, level_for(settings.radius_arcsec)
+        self.settings = settings
+        self.name = settings.name
+        self._level = level_for(settings.radius_arcsec)
         try:
             self._loaded = self._seen = signature_of(settings)
             self._index = load_index(settings, self._loaded)
@@ -51,7 +53,8 @@ class LiveCatalogue:
         placed = np.flatnonzero(~np.isnan(ra + dec))
         found = nearest(index, self._level, ra[placed], dec[placed], self.settings.radius_arcsec)
         hits = np.flatnonzero(found.rows >= 0)
-        arcsec, ids = np.full(len(context), np.nan), np.zeros(len(context), "S1")
+        arcsec = np.full(len(context), np.nan)
+        ids = np.zeros(len(context), "S1")
         if not len(hits):
             return Matches(arcsec, ids)
         alerts, rows = placed[hits], found.rows[hits]

@@ -57,7 +57,8 @@ def read_blocks(settings: Catalogue) -> Iterator[CatalogueBlock]:
         if not isinstance(table, RawTable):
             raise InputError(f"{settings.file} holds light curves, and not a table of positions.")
         ra, dec = _degrees(table, "ra", settings.ra), _degrees(table, "dec", settings.dec)
-        keep, name = ~np.isnan(ra + dec), settings.id or _id_column(table)
+        keep = ~np.isnan(ra + dec)
+        name = settings.id or _id_column(table)
         ids = _ids(_alone(table, name)).filter(keep) if name else None
         redshift = _redshifts(table, settings)[keep] if settings.redshift or settings.distance_mpc else None
         errors = settings.redshift_err
@@ -72,7 +73,8 @@ def read_blocks(settings: Catalogue) -> Iterator[CatalogueBlock]:
 
 
 def _filled_rows(frame: pl.DataFrame) -> int:
-    texts, others = pl.col(pl.String).str.contains(r"\S"), pl.exclude(pl.String).is_not_null()
+    texts = pl.col(pl.String).str.contains(r"\S")
+    others = pl.exclude(pl.String).is_not_null()
     return int(frame.select(pl.any_horizontal(texts, others)).to_series().sum())
 
 

@@ -132,7 +132,8 @@ def tail(
     if filter_name and filter_name not in topics:
         raise unknown("filter", filter_name, topics)
     topic = topics[filter_name] if filter_name else config.output.topic
-    cluster, read = Cluster(config.own_properties()), record_reader(config.output.format)
+    cluster = Cluster(config.own_properties())
+    read = record_reader(config.output.format)
     show = (lambda record: msgspec.json.encode(record).decode()) if as_json else tailing.table_row
     with cluster.explained(), suppress(KeyboardInterrupt):
         batches = tailing.tail(cluster, topic, None if from_beginning else last, not stop)

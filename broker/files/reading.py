@@ -201,7 +201,8 @@ class _Collector:
         self._reader.finish()
         objects = self._objects.objects()
         self._report(objects[NUMBER])
-        context, facts = self._objects.context_of(objects[NUMBER]), self._objects.facts_of(objects)
+        context = self._objects.context_of(objects[NUMBER])
+        facts = self._objects.facts_of(objects)
         if objects.is_empty():
             yield LightCurves(
                 np.empty(0, "S1"), Curves(np.zeros(1, np.int64), np.empty(0, POINT), context), facts

@@ -104,7 +104,8 @@ def stream_models(config: Config) -> dict[str, str]:
 
 def find_stream(connection: Connection, config: Config, model: str | None) -> Stream:
     """Of the main model, or of one of `more_models` by its name or topic."""
-    streams, models = read_streams(connection), stream_models(config)
+    streams = read_streams(connection)
+    models = stream_models(config)
     names = {name: name for name in (*streams, *models) if name}
     names |= {each: name for name, each in reversed(models.items())}
     if model and model not in names:

@@ -19,7 +19,8 @@ def printed(table: pl.DataFrame, also: Iterable[str]) -> Iterator[str]:
     columns = []
     for name in names:
         cells = [_TIMES.get(name, name), *(_cell(name, value) for value in table[name])]
-        justify, width = str.ljust if table[name].dtype == pl.String else str.rjust, max(map(len, cells))
+        justify = str.ljust if table[name].dtype == pl.String else str.rjust
+        width = max(map(len, cells))
         columns.append([justify(cell, width) for cell in cells])
     for cells_of_row in zip(*columns, strict=True):
         yield "  ".join(cells_of_row).rstrip()

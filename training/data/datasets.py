@@ -96,7 +96,8 @@ class Labelled(NamedTuple):
     def regroup(self, groups: Groups) -> "Labelled":
         """New classes, each made of present classes or else types. Objects in none are left out."""
         members = groups if isinstance(groups, Mapping) else {name: [name] for name in groups}
-        labels, types = np.full(self.size, -1), self.facts["type"].to_numpy()
+        labels = np.full(self.size, -1)
+        types = self.facts["type"].to_numpy()
         for label, names in enumerate(members.values()):
             for name in names:
                 belongs = self.labels == self.classes.index(name) if name in self.classes else types == name

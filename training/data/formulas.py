@@ -28,10 +28,12 @@ Formula = Callable[[Array, np.random.Generator], tuple[Array, Array, float]]
 def _disruption(days: Array, rng: np.random.Generator) -> tuple[Array, Array, float]:
     """A Gaussian rise and a power-law decline, at a nearly constant temperature. Slower is brighter."""
     slowness, power = rng.normal(0, 0.55), rng.uniform(1.2, 3)
-    rise, fall = 15 * np.exp(slowness), 32 * power * np.exp(slowness + rng.normal(0, 0.5))
+    rise = 15 * np.exp(slowness)
+    fall = 32 * power * np.exp(slowness + rng.normal(0, 0.5))
     since = np.hypot(np.maximum(days, 0), 0.6 * rise) - 0.6 * rise  # rounds the peak
     flux = np.where(days < 0, np.exp(-0.5 * (days / rise) ** 2), (1 + since / fall) ** -power)
-    knots, peak_mag = np.arange(days[0], days[-1], 30), rng.normal(18.8, 0.6)
+    knots = np.arange(days[0], days[-1], 30)
+    peak_mag = rng.normal(18.8, 0.6)
     wiggles = np.interp(days, knots, rng.normal(0, 0.06, len(knots)))
     colour = rng.normal(-0.17, 0.13) + np.clip(days, -30, 150) * rng.normal(0.0003, 0.0012)
     moduli = 5 * np.log10(luminosity_distance_pc(_REDSHIFTS) / 10)
@@ -41,7 +43,8 @@ def _disruption(days: Array, rng: np.random.Generator) -> tuple[Array, Array, fl
 
 def _superoutburst(days: Array, rng: np.random.Generator) -> tuple[Array, Array, float]:
     """A leap, a sloping plateau, a drop and a slow tail, on which there may be echoes."""
-    plateau, drop = 14 * np.exp(rng.normal(0, 0.5)), rng.uniform(1.5, 3.5)
+    plateau = 14 * np.exp(rng.normal(0, 0.5))
+    drop = rng.uniform(1.5, 3.5)
     after = np.maximum(days - plateau, 0)
     fading = rng.uniform(0.06, 0.17) * np.minimum(days, plateau) + rng.uniform(0.02, 0.1) * after
     fading += np.minimum(after * rng.uniform(0.6, 1.3), drop)

@@ -9,7 +9,8 @@ PAPER_SEED = 42
 
 def hold_out(labels: Array, share: float, seed: int) -> tuple[Array, Array]:
     """The rest, and this share of each class. The last class is shuffled first, as Garg (2026) does."""
-    rng, held = np.random.default_rng(seed), np.zeros(len(labels), bool)
+    rng = np.random.default_rng(seed)
+    held = np.zeros(len(labels), bool)
     for label in np.unique(labels)[::-1]:
         members = np.flatnonzero(labels == label)
         rng.shuffle(members)

@@ -111,7 +111,8 @@ class Judge:
         def scores(
             labels: Array, given: Array, likeliest: Array, own: Array, share: Array, weights: Array
         ) -> dict[str, float]:
-            counts, is_focus = metrics.confusion(labels, likeliest, len(self.classes)), labels == self.focus
+            counts = metrics.confusion(labels, likeliest, len(self.classes))
+            is_focus = labels == self.focus
             of_focus = metrics.binary_scores(is_focus, own)
             return (
                 of_focus
@@ -124,7 +125,8 @@ class Judge:
                 }
             )
 
-        losses, likeliest = metrics.log_losses(self.labels, probabilities), probabilities.argmax(axis=1)
+        losses = metrics.log_losses(self.labels, probabilities)
+        likeliest = probabilities.argmax(axis=1)
         own, share = probabilities[:, self.focus], self.focus_among_present(probabilities)
         return _of_served(
             probabilities, scores, self.labels, losses, likeliest, own, share, self.prior_weights

@@ -30,7 +30,8 @@ def answer_by_folds(recipe: Recipe, labelled: Labelled, count: int) -> dict[str,
     parts, tested = [], []
     for fold in range(count):
         log.info("Training for fold %d of %d.", fold + 1, count)
-        model, test = fit(recipe, labelled.take(np.flatnonzero(folds != fold))), judged[folds[judged] == fold]
+        model = fit(recipe, labelled.take(np.flatnonzero(folds != fold)))
+        test = judged[folds[judged] == fold]
         parts.append(answer(model, model_view(labelled.curves.take(test), model.selection)))
         tested.append(test)
     order = np.argsort(np.concatenate(tested))
@@ -56,8 +57,6 @@ def split_in_time(recipe: Recipe, labelled: Labelled, mjd: float) -> tuple[Model
     judged = judges(recipe, labelled)
     if not is_later[judged].any():
         raise InputError("No object peaks after the date of the split")
-    model, later = (
-        fit(recipe, labelled.take(np.flatnonzero(~is_later))),
-        labelled.take(judged[is_later[judged]]),
-    )
+    model = fit(recipe, labelled.take(np.flatnonzero(~is_later)))
+    later = labelled.take(judged[is_later[judged]])
     return model, later._replace(curves=model_view(later.curves, model.selection))

@@ -81,7 +81,8 @@ def spcc_random(data: Path, effort: float) -> Figures:
 
 def spcc_spectroscopic(data: Path, effort: float) -> Figures:
     """These objects are much nearer than the rest, so their copies are moved outwards."""
-    spcc, recipe = load_spcc(data), _for_few_objects(load_recipe("spcc"))
+    spcc = load_spcc(data)
+    recipe = _for_few_objects(load_recipe("spcc"))
     assert recipe.augment
     recipe = replace(recipe, augment=replace(recipe.augment, redshift_factor=(1.0, 4.0)))
     return _judge_on_the_rest(
@@ -91,7 +92,8 @@ def spcc_spectroscopic(data: Path, effort: float) -> Figures:
 
 def novelty(data: Path, effort: float) -> Figures:
     """Each class in turn is left out of training, and ranked against a held-out fifth of the others."""
-    plasticc, recipe = load_plasticc(data), scaled(load_recipe("plasticc"), 0.3 * effort)
+    plasticc = load_plasticc(data)
+    recipe = scaled(load_recipe("plasticc"), 0.3 * effort)
     train, held = hold_out(plasticc.labels, 0.2, recipe.seed)
     figures: Figures = {}
     by_title: dict[str, list[float]] = {}

@@ -24,7 +24,8 @@ def measure_rise(model: Model, curves: Curves) -> dict[str, Array]:
     `early` has the probabilities at the last alert EARLY_DAYS before the brightest, if there are two
     detections by then. `highest` has each class's highest before the brightest.
     """
-    found, peaks = detections_only(curves), brightest_detections(curves)
+    found = detections_only(curves)
+    peaks = brightest_detections(curves)
     owners, lead = found.owners, peaks["mjd"][found.owners] - found.points["mjd"]
     numbers = np.arange(len(owners)) - found.offsets[owners] + 1
     rising = np.bincount(owners, lead > 0, curves.size)[owners]
@@ -51,7 +52,8 @@ def _misses(model: Model, curves: Curves, peaks: Array, night: int) -> Array:
         ends = detection_times(later) + NIGHT_DAYS
     cut = cut_at(curves, ends)
     cut = cut_at(cut, detection_times(cut, 1.0))
-    given, so_far = model.score(cut).peak, brightest_detections(cut)
+    given = model.score(cut).peak
+    so_far = brightest_detections(cut)
     columns = [(given[name] - peaks[name], given[f"{name}_err"]) for name in ("mjd", "mag")]
     misses = np.column_stack(
         [*columns[0], *columns[1], *(so_far[name] - peaks[name] for name in ("mjd", "mag"))]
@@ -62,7 +64,8 @@ def _misses(model: Model, curves: Curves, peaks: Array, night: int) -> Array:
 
 def early_scores(rise: dict[str, Array], is_focus: Array, focus: int) -> dict[str, Estimate]:
     def scores(belongs: Array, early: Array, highest: Array) -> dict[str, float]:
-        known, flagged = ~np.isnan(early), metrics.ranking(belongs, np.nan_to_num(highest))
+        known = ~np.isnan(early)
+        flagged = metrics.ranking(belongs, np.nan_to_num(highest))
         pure = (flagged.precision >= PURITY) & (np.unique(np.nan_to_num(highest))[::-1] > 0)
         return {
             "roc_auc": metrics.ranking(belongs[known], early[known]).roc_auc if known.any() else math.nan,

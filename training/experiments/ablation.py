@@ -30,7 +30,8 @@ def growing(trial: Trial, blocks: Blocks) -> dict[str, Trial]:
 def permutation_importance(trial: Trial, objects: Array) -> dict[str, float]:
     """How far the first class's PR-AUC falls, on a held-out share of the objects, with a feature shuffled."""
     train, validation = trial.validation_split(objects)
-    grown, rng = trial.grow(train), np.random.default_rng(trial.recipe.seed)
+    grown = trial.grow(train)
+    rng = np.random.default_rng(trial.recipe.seed)
 
     def pr_auc(shuffled: int | None) -> float:
         features = trial.features[validation]

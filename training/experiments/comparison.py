@@ -60,7 +60,8 @@ class Outcome(NamedTuple):
     def _errors_by_type(self) -> dict[str, float]:
         """The share of each fine type that went to a wrong class, class by class."""
         tested = np.concatenate(self.tests)
-        types, hits = self.labelled.facts["type"].to_numpy()[tested], np.concatenate(self.hits)
+        types = self.labelled.facts["type"].to_numpy()[tested]
+        hits = np.concatenate(self.hits)
         ordered = sorted(set(zip(self.labelled.labels[tested], types, strict=True)))
         return {f"error_{name}": float(1 - hits[types == name].mean()) for _, name in ordered}
 

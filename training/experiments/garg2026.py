@@ -116,7 +116,8 @@ class Garg:
     @cached_property
     def settled(self) -> Trial:
         """The winning row and its number of rounds, with nothing left to choose."""
-        rounds, row = len(self.grid[self.winner][0].trees.outputs), self.recipe.trees.grid[self.winner]
+        rounds = len(self.grid[self.winner][0].trees.outputs)
+        row = self.recipe.trees.grid[self.winner]
         return self.trial.with_trees(grid=(row,), rounds=rounds, early_stopping=None)
 
     def scores(self, objects: Array, probabilities: Array) -> Scores:

@@ -230,7 +230,8 @@ def selection(study: Vicedomini, findings: Findings) -> None:
     counts, rows = np.zeros((len(NAMES), len(stages))), []
     for name, task in findings.steps(tasks):
         labelled = study.sample(task)
-        trial, split = study.trial(labelled), repeated_folds(labelled.labels, 1)[:1]
+        trial = study.trial(labelled)
+        split = repeated_folds(labelled.labels, 1)[:1]
         ranking = relevant_features(trial, split[0][0])
         for feature in trial.names:
             stage = 4 * ranking.index(feature) // len(ranking) if feature in ranking else -1

@@ -56,7 +56,9 @@ Block = str | tables.Table | tuple[str, ...]
 
 def sections(model: Model, assessment: Assessment) -> dict[str, list[Block]]:
     """All that the card says, under its headings. The report says it too."""
-    manifest, recipe, plainest = model.manifest, model.manifest.recipe, next(iter(assessment.conditions))
+    manifest = model.manifest
+    recipe = model.manifest.recipe
+    plainest = next(iter(assessment.conditions))
     learner = "a Random Forest of {:,} trees" if model.trees.link == "identity" else "{:,} boosted trees"
     found: dict[str, list[Block]] = {
         "": [

@@ -51,7 +51,8 @@ def overall(assessment: Assessment) -> Table:
 
 
 def by_age(assessment: Assessment, condition: str) -> Table:
-    names, titles = ("pr_auc", "f1", "calibration_error", "macro_f1"), score_titles(assessment.focus)
+    names = ("pr_auc", "f1", "calibration_error", "macro_f1")
+    titles = score_titles(assessment.focus)
     rows: list[list[Cell]] = [
         [age, assessment.conditions[condition].served_by_age[age], *(scores[name] for name in names)]
         for age, scores in assessment.conditions[condition].by_age.items()

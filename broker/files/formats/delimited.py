@@ -36,7 +36,8 @@ def read_delimited(file: OpenFile, header: Header) -> Iterator[RawTable]:
         end = _end_of_rows(text) if more else len(text)
         if more and not end:
             raise InputError(f"{file.name}: a line is longer than {BLOCK_BYTES >> 20} MB.")
-        block, rest = _Block(file.name, with_newlines(text[:end]), header, lines_before), text[end:]
+        block = _Block(file.name, with_newlines(text[:end]), header, lines_before)
+        rest = text[end:]
         frame = block.rows()
         frame.columns = names
         yield RawTable(frame, file.name, block.locate, header.units, decimal_comma, header.titles)
@@ -143,7 +144,8 @@ class _Block:
     def rows(self) -> pl.DataFrame:
         """A row that is no data, such as a rule, a footer or a repeated header, is empty."""
         names, separator = self._header.names, self._header.separator
-        frame, spare = self._cells[:, : len(names)], self._cells[:, len(names) :]
+        frame = self._cells[:, : len(names)]
+        spare = self._cells[:, len(names) :]
         misshapen = spare.select(pl.any_horizontal(pl.all().str.contains(r"\S"))).to_series()
         decoration = self._repeated_headers(frame)
         named = frame[:, 0 if names[0] else 1]  # a Markdown row begins with a bar

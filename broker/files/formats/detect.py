@@ -43,7 +43,8 @@ def read_files(
     columns: Sequence[str] = _LIGHT_CURVE_COLUMNS,
 ) -> Iterator[tuple[RawTable | Snana, bool]]:
     """The parts of all files, each with whether the user named its file. A header may have `columns`."""
-    files, formats = list_files(paths), _Formats(all_keys, columns)
+    files = list_files(paths)
+    formats = _Formats(all_keys, columns)
     sizes = [path.stat().st_size for path in files]
     done, total = 0, sum(sizes)
     for (path, named), size in zip(files.items(), sizes, strict=True):
@@ -60,7 +61,8 @@ def read_files(
 
 class _Formats:
     def __init__(self, all_keys: bool, columns: Sequence[str]) -> None:
-        self._text, self._fits = SnanaTextReader(all_keys), FitsReader(all_keys)
+        self._text = SnanaTextReader(all_keys)
+        self._fits = FitsReader(all_keys)
         self._all_keys, self._columns = all_keys, columns
 
     def read(self, source: OpenFile) -> Iterator[RawTable | Snana]:

@@ -60,7 +60,8 @@ def _header_and_first_row(lines: list[str], unusual: set[str]) -> tuple[int | No
     for number, line in enumerate(lines):
         between = r"[,;|\t]" if re.search(r"[,;|]|\S\t\S", line) else r"\s"
         words = [word for word in re.split(between, line.lstrip("# ")) if word.strip()]
-        is_comment, has_number = _COMMENT.match(line), _NUMBER.search(line)
+        is_comment = _COMMENT.match(line)
+        has_number = _NUMBER.search(line)
         if best_score[1] > 1 and has_number and not is_comment and len(words) >= min(width, 3):
             return best, line
         known = len(candidates(words)) + len(unusual and unusual.intersection(map(plain, words)))
@@ -101,5 +102,6 @@ def has_decimal_commas(rows: bytes, separator: str) -> bool:
     comma_edge = '"' if separator == "," else edge
     if separator == "," and b'"' not in rows:
         return False
-    comma, point = f"{comma_edge}{_COMMA_NUMBER}{comma_edge}".encode(), rf"{edge}-?\d+\.\d+{edge}".encode()
+    comma = f"{comma_edge}{_COMMA_NUMBER}{comma_edge}".encode()
+    point = rf"{edge}-?\d+\.\d+{edge}".encode()
     return b"," in rows and bool(re.search(comma, b" " + rows)) and not re.search(point, rows)

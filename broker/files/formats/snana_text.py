@@ -83,7 +83,8 @@ def _parse(files: list[_File], names: list[str], all_keys: bool) -> Snana:
         )
         .collect()
     )
-    lines, misshapen = frame.drop_in_place("#line").to_numpy(), frame.drop_in_place("#misshapen")
+    lines = frame.drop_in_place("#line").to_numpy()
+    misshapen = frame.drop_in_place("#misshapen")
     first_lines = offsets_of(np.array([file.text.count(b"\n") for file in files]))
     counts = np.diff(np.searchsorted(lines, first_lines))
 

@@ -108,7 +108,8 @@ class BandReader:
         """Under a name that is not the survey's own, only a 0 shows that the numbers do not count from 1."""
         if table.is_alerce_rubin:
             return {number: f"lsst{band}" for number, band in _ALERCE_RUBIN_BANDS.items()}
-        alias, conventions = table.column("band").alias, conventions_of(self._survey)
+        alias = table.column("band").alias
+        conventions = conventions_of(self._survey)
         first, is_own = conventions.first_band_number, alias == conventions.band_number_column
         if first is None or (alias == "fid" and not is_own):
             return {}

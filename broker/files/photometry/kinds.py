@@ -18,7 +18,8 @@ _ALERT_MAGNITUDES = ("magpsf", "unforcedmag")
 
 def set_kinds(points: Array, table: RawTable) -> None:
     """As in a packet, a source is a detection (Rubin's only from 5 sigma), and forced photometry is none."""
-    is_forced, source_ids = _are_forced(table), _source_ids(table)
+    is_forced = _are_forced(table)
+    source_ids = _source_ids(table)
     is_source = (source_ids > 0) & ~is_forced
     if (
         "flux_err" in table.roles

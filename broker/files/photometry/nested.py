@@ -62,7 +62,8 @@ def unnest(table: RawTable) -> Unnested | None:
 def _search(table: RawTable, level: _Level, found: Unnested) -> None:
     columns = [_simplified(column) for column in level.frame]
     own = pl.DataFrame([column for column in columns if not column.dtype.is_nested()])
-    is_photometry, before = bool(needed_names(own.columns)), len(found.photometry)
+    is_photometry = bool(needed_names(own.columns))
+    before = len(found.photometry)
     around = level._replace(outer=_for_inner_levels(own, level))
     inner_levels = list(_inner_levels(table, around, columns, with_structs=not is_photometry))
     for inner in inner_levels:

@@ -84,7 +84,8 @@ def _holds_only_limits(table: RawTable) -> bool:
 
 def ids_of_objects(table: RawTable) -> tuple[pl.Series, Array]:
     """The ids, and the rows that have none because Rubin gave them to no object, as it does asteroids."""
-    ids, is_rubin = table.object_ids(), table.column("object_id").alias == "diaobjectid"
+    ids = table.object_ids()
+    is_rubin = table.column("object_id").alias == "diaobjectid"
     if not is_rubin and "asteroid_id" not in table.roles:
         return ids, np.zeros(len(ids), bool)
     objectless = (ids == "0").fill_null(True).to_numpy()
@@ -101,7 +102,8 @@ class ObservationReader:
                 f"The zero point {unit.zero_point} is not an AB magnitude, such as 27.5 or 31.4."
             )
         self._unit, self._cuts, self._tally = unit, cuts_row(cuts, False), tally
-        self._bands, self._has_limits = BandReader(survey), conventions_of(survey).has_limits
+        self._bands = BandReader(survey)
+        self._has_limits = conventions_of(survey).has_limits
 
     def read(self, table: RawTable) -> Observations:
         _require(table, "mjd", "band")
@@ -115,7 +117,8 @@ class ObservationReader:
         set_kinds(points, own)
         if marks.any():
             points["kind"] |= marks
-        valid, (object_ids, objectless) = _usable(points), ids_of_objects(table)
+        valid = _usable(points)
+        (object_ids, objectless) = ids_of_objects(table)
         nameless = object_ids.is_null().to_numpy()
         table.refuse(
             pl.Series(nameless & valid & ~objectless), "object_id", "is empty. Every row needs its id"
@@ -181,7 +184,8 @@ def read_context(table: RawTable) -> Array | None:
 
 def _read_times(table: RawTable) -> Array:
     """MJD from MJD or JD, whose ranges are far apart; NaN where missing."""
-    times, alias = table.numbers("mjd").to_numpy(), table.column("mjd").alias
+    times = table.numbers("mjd").to_numpy()
+    alias = table.column("mjd").alias
     is_jd = (times > JD_OF_MJD_ZERO) & (times <= JD_OF_MJD_ZERO + LATEST_MJD)
     if is_jd.any():
         if table.cells("mjd").dtype == pl.Float32:

@@ -123,7 +123,8 @@ def _stream(
     config: Config, source: Feed, monitor: Monitor, archived: Callable[[], int | None]
 ) -> Iterator[list[Record]]:
     """Send the alerts, never far ahead of the records read and archived, and give those until all are in."""
-    cluster, read = Cluster(config.own_properties()), record_reader(config.output.format)
+    cluster = Cluster(config.own_properties())
+    read = record_reader(config.output.format)
     writer, sent, seen = Writer(cluster), 0, 0
 
     def in_flight() -> int:

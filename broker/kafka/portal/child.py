@@ -46,7 +46,9 @@ class PortalChild:
         # Held here, so that the address outlives each process.
         self._listener = portal_listener(config, must_be_given=is_demo)
         self.host, self.port = local_address(self._listener)
-        self._finishing, self._ending, self._status = threading.Event(), threading.Event(), 0
+        self._finishing = threading.Event()
+        self._ending = threading.Event()
+        self._status = 0
         self._keeper = threading.Thread(target=self._keep, daemon=True)
         self._keeper.start()
 

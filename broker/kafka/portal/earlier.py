@@ -62,10 +62,8 @@ def _before_journal(cluster: Cluster, config: Config) -> dict[Place, range]:
     with closing(PartitionReader(cluster)) as reader:
         if first := next(filter(None, reader.read({(config.journal, 0): 0})), None):
             began_ms = min(message.timestamp()[1] for message in first)
-    counts, topics = (
-        cluster.partition_counts(),
-        [config.output.topic, *(each.topic for each in config.filters)],
-    )
+    counts = cluster.partition_counts()
+    topics = [config.output.topic, *(each.topic for each in config.filters)]
     places = [place for topic in dict.fromkeys(topics) for place in places_of(topic, counts.get(topic, 0))]
     starts, ends = cluster.oldest(places), cluster.ends(places)
     stops = cluster.offsets_at(

@@ -33,7 +33,8 @@ class Portal:
 
     def __init__(self, config: Config, stopping: threading.Event, is_demo: bool = False) -> None:
         self._config, self._stopping, self.vitals = config, stopping, Vitals()
-        self._database, self._receivers = Database.of(config), receivers_of(config.filters)
+        self._database = Database.of(config)
+        self._receivers = receivers_of(config.filters)
         self._api = Api(config, self._database, self.vitals, is_demo)
         self._follower = Follower(
             config, self._database, self.vitals, stopping, lambda: enrol(self._database, self._receivers)

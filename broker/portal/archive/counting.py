@@ -26,7 +26,8 @@ class OutcomeCounts:
     """Counts each input message once, however often the routers have read it."""
 
     def __init__(self, inputs: Mapping[str, list[int]], arrivals: Mapping[str, int]) -> None:
-        self._inputs, self._arrivals = dict(inputs), Counter(arrivals)
+        self._inputs = dict(inputs)
+        self._arrivals = Counter(arrivals)
         self._nights: Counter[tuple[int, str]] = Counter()
         self._skips: dict[str, tuple[float, str, int]] = {}
 
@@ -88,5 +89,6 @@ class OutcomeCounts:
                 own = entry.input_indices.array == index
                 positions = entry.positions.array[own]
                 reached = np.maximum.accumulate(np.append(self._inputs.get(name, [0])[0], positions + 1))
-                is_new[own], self._inputs[name] = positions >= reached[:-1], [int(reached[-1]), published_ms]
+                is_new[own] = positions >= reached[:-1]
+                self._inputs[name] = [int(reached[-1]), published_ms]
         return is_new

@@ -94,7 +94,8 @@ def _once(
     """A transaction, and the records that no portal has stored. Once the journal is begun there are none."""
     with database.writing() as connection:
         progress = connection.execute(sa.select(PROGRESS)).one()
-        ids, start = Ids(progress.last_id), progress.inputs.get(source, [0])[0]
+        ids = Ids(progress.last_id)
+        start = progress.inputs.get(source, [0])[0]
         new = [each for each in records if each.offset >= start and progress.topic_id is None]
         yield connection, new, ids
         if new:

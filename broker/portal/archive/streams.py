@@ -51,7 +51,8 @@ def read_streams(connection: Connection) -> dict[str, Stream]:
 
 def admit(connection: Connection, streams: dict[str, Stream], entry: RecordsEntry) -> Stream:
     """The entry's stream, with a column for each of its fields. Keeps `streams` up to date."""
-    names, known = [column.name for column in entry.columns], streams.get(entry.stream)
+    names = [column.name for column in entry.columns]
+    known = streams.get(entry.stream)
     if known and known.model == entry.model and known.fields.keys() >= set(names):
         return known
     _add_columns(connection, entry.columns)

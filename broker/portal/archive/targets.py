@@ -101,7 +101,9 @@ class TargetList:
 
     def _ordering(self, sort: str) -> tuple[str, tuple[sa.ColumnElement[Any], bool]]:
         """The sort in its proper spelling; and its value, with whether the largest comes first."""
-        typed, stream, descending = sort.removeprefix("-"), self._stream, sort.startswith("-")
+        typed = sort.removeprefix("-")
+        stream = self._stream
+        descending = sort.startswith("-")
         values = {each: stream.column(LATEST, each) for each in stream.fields} | self._extras
         values["newest"] = LATEST.c.newest_alert
         if not (name := field_named(typed, values)):
@@ -147,7 +149,8 @@ class TargetList:
         self._tests += [inside, square <= chord_of(cone.arcsec) ** 2]
 
     def _add_site(self, night: Night, max_airmass: float | None) -> None:
-        self.night, self._max_airmass = night, USUAL_MAX_AIRMASS if max_airmass is None else max_airmass
+        self.night = night
+        self._max_airmass = USUAL_MAX_AIRMASS if max_airmass is None else max_airmass
         if not 1 <= self._max_airmass <= 40:
             raise InputError("The largest airmass is between 1 and 40.")
         sines = [_UNIT[0] * x + _UNIT[1] * y + _UNIT[2] * z for x, y, z in night.zeniths[::2].tolist()]

@@ -43,7 +43,8 @@ def begin(database: Database, topic_id: str, kept: range, beyond: int | None = N
     `beyond` is an offset that the archive had reached, and that the journal no longer does.
     """
     with database.writing() as connection:
-        progress, changes = connection.execute(sa.select(PROGRESS)).one(), dict[str, Any]()
+        progress = connection.execute(sa.select(PROGRESS)).one()
+        changes = dict[str, Any]()
         start = reached(progress, topic_id)
         if start is None or start < kept.start or start == beyond:
             if progress.published_ms:
@@ -69,7 +70,8 @@ def store(database: Database, topic_id: str, span: range, messages: Sequence[Jou
         if progress.next_offset >= span.stop:
             return 0
         changes: dict[str, Any] = {"next_offset": span.stop}
-        ids, tally = Ids(progress.last_id), OutcomeCounts(progress.inputs, progress.arrivals)
+        ids = Ids(progress.last_id)
+        tally = OutcomeCounts(progress.inputs, progress.arrivals)
         records, points = [], []
         for offset, published_ms, value in messages:
             if offset < progress.next_offset:

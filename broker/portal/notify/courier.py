@@ -83,7 +83,8 @@ class Courier:
 
     def _due(self, connection: Connection, hurry: bool) -> tuple[int, int, bool] | None:
         """The ids after which and up to which to send, and whether that is a digest."""
-        row, now = connection.execute(sa.select(DELIVERIES).where(self._own)).first(), self._clock()
+        row = connection.execute(sa.select(DELIVERIES).where(self._own)).first()
+        now = self._clock()
         if row is None or (now < row.due_ms and (row.sending_to or not hurry)):
             return None
         if row.sending_to:
