@@ -60,7 +60,7 @@ class Converter:
             cells, self._context_columns[title], draft, offsets, cells_of(context), dropped
         )
         id_width = max(id_width, 1)
-        ids = draft.ids[:, :id_width].copy().view(f"S{id_width}").reshape(size)
+        ids = np.ndarray(size, f"S{id_width}", draft.ids, strides=MAX_ID_BYTES).copy()
         alerts = Alerts(ids, draft.heads, Curves(offsets, draft.points[:n_points], context))
         return self._without_flawed(alerts, rows) if n_flawed or not ids.tobytes().isascii() else alerts
 

@@ -9,7 +9,7 @@ import fastavro.schema
 from fastavro.repository import AbstractSchemaRepository
 
 from broker.alerts import native
-from broker.alerts.avro.compiler import parse_json
+from broker.alerts.avro.compiler import parse_schema_json
 from broker.alerts.avro.faults import UnreadableError
 from broker.alerts.avro.framing import CONFLUENT_MAGIC, Framing
 from broker.alerts.convert import Format
@@ -85,7 +85,7 @@ class Folder(AbstractSchemaRepository):
 
     def load(self, name: str) -> Any:
         """For fastavro, which asks for each type that a schema names and does not define."""
-        return parse_json(self._files[f"{name}.avsc"].read_bytes())
+        return parse_schema_json(self._files[f"{name}.avsc"].read_bytes())
 
     def _scan(self) -> None:
         self._files = {file.name: file for file in sorted(self._path.rglob("*.avsc"))}

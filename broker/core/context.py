@@ -12,6 +12,7 @@ from zlib import crc32
 import numpy as np
 
 from broker.core.arrays import Array
+from broker.core.sources import EARLIEST_MJD, LATEST_MJD
 from broker.kernels.jit import inline, kernel
 
 CELL_BYTES, TEXT_BYTES = 8, 32
@@ -66,7 +67,7 @@ CONTEXT_FIELDS = (
     ContextField("known_type", "string", "", "The type that a broker gives it. No model ever sees this",
                  (0, 0), Merge.NEWEST, "knowntype"),
     ContextField("first_mjd", "double", "MJD", "The first detection, by the alert that dates it latest",
-                 (15020, 88069), Merge.GREATEST),
+                 (EARLIEST_MJD, LATEST_MJD), Merge.GREATEST),
     ContextField("template_flux", "float", "nJy", "The flux at this place in the template image",
                  (-1e5, 1e11), Merge.NEWEST, "templateflux"),
     ContextField("reliability", "float", "", "The mean of the survey's scores that the sources are real",

@@ -13,6 +13,7 @@ from broker.kernels.jit import inline
 NJY_ZERO_POINT = 31.4
 SNANA_ZERO_POINT = 27.5
 NJY_PER_SNANA_UNIT = 10 ** (0.4 * (NJY_ZERO_POINT - SNANA_ZERO_POINT))
+MAG_PER_LN_FLUX = 2.5 / math.log(10)
 DETECTION_SNR = 5.0
 
 
@@ -62,7 +63,11 @@ class Curves(NamedTuple):
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def longest(self) -> int:
+        return len(self.points) if self.size < 2 else int(self.lengths.max())
 
     @property
     def owners(self) -> NDArray[np.int64]:

@@ -19,6 +19,7 @@ from broker.core.photometry import (
     DETECTION,
     DETECTION_SNR,
     LIMIT,
+    MAG_PER_LN_FLUX,
     STANDINGS,
     WITHDRAWN,
     magnitude_of,
@@ -34,7 +35,6 @@ _NIGHT_DAYS = 0.6  # longer than a night, and shorter than from one to the next 
 _COLOUR_DAYS_WITHOUT_RATE = 1.5
 _ERROR_FLOOR = 0.03  # of calibration and subtraction, in magnitudes
 _GOOD_RATE_ERROR, _GOOD_RATE_SNR = 0.015, 4.0
-_MAG_PER_LN_FLUX = 2.5 / math.log(10)
 
 _MAG, _MAG_ERR, _BAND, _RATE, _COLOUR, _LIMIT_MJD, _LIMIT_MAG, _GAL_LAT, _MWEBV = range(len(APPEARANCE))
 # A band's weighted sums, with t in days from the newest detection; then those of its newest night alone.
@@ -138,7 +138,7 @@ def _brightness(points: Array, start: int, stop: int, g: int, r: int, sums: Arra
             break
         if settled and (g < 0 or (sums[g, _W] and sums[r, _W] and before - days > _NIGHT_DAYS / 2)):
             break
-        mag, error = magnitude_of(point["flux"]), _MAG_PER_LN_FLUX * point["flux_err"] / point["flux"]
+        mag, error = magnitude_of(point["flux"]), MAG_PER_LN_FLUX * point["flux_err"] / point["flux"]
         if before != before:
             found[_MAG], found[_MAG_ERR] = _rounded(mag), _rounded(error)
         _add(sums, point["band"], days, mag, 1 / (error**2 + _ERROR_FLOOR**2))

@@ -7,7 +7,7 @@ import numpy as np
 from broker.core.arrays import Array
 from broker.core.context import unknown_context
 from broker.core.photometry import POINT, Curves
-from broker.curves.state import CELL_BYTES, HEADER, HEADER_BYTES, NEW_OBJECT, POINT_BYTES
+from broker.curves.state import HEADER, HEADER_BYTES, NEW_OBJECT, POINT_BYTES, STORED_CELL_BYTES
 from broker.curves.store import CurveStore
 from broker.kernels.jit import inline, kernel
 from broker.kernels.memory import addresses_of, as_pointer, carray, copy_memory, same_bytes
@@ -35,7 +35,9 @@ class CurveWatch:
 def _points_of(state: int) -> tuple[Any, Any]:
     """The address and the number of the points of the state at this address."""
     header = carray(as_pointer(state), 1, HEADER)[0]
-    return state + HEADER_BYTES + np.int64(header["n_cells"]) * CELL_BYTES, np.int64(header["n_points"])
+    return state + HEADER_BYTES + np.int64(header["n_cells"]) * STORED_CELL_BYTES, np.int64(
+        header["n_points"]
+    )
 
 
 @inline

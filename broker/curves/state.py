@@ -22,7 +22,7 @@ _COUNTS = [("format", "<u2"), ("n_flags", "<u2"), ("n_points", "<u4"), ("n_ids",
 # `touched` is the event clock's stamp on the latest alert; expiry counts from there.
 HEADER = np.dtype([*_COUNTS, ("touched", "<f8"), ("n_cells", "<u2")])
 CELL = np.dtype([("tag", "<u4"), ("reported", "<f8"), ("value", "<f8")])
-HEADER_BYTES, CELL_BYTES, POINT_BYTES, ID_BYTES = HEADER.itemsize, CELL.itemsize, POINT.itemsize, 8
+HEADER_BYTES, STORED_CELL_BYTES, POINT_BYTES, ID_BYTES = HEADER.itemsize, CELL.itemsize, POINT.itemsize, 8
 NEW_OBJECT = np.array([(STATE_FORMAT, 0, 0, 0, 0, np.inf, 0)], HEADER).tobytes()
 _HEADER_1 = np.dtype([*_COUNTS, ("touched", "<f8"), ("context", CONTEXT_1)])
 
@@ -51,7 +51,7 @@ def copy_bytes(source: Array, start: int, target: Array, at: int, size: int) -> 
 @inline
 def _size(header: Array) -> int:
     size: int = header["n_points"] * POINT_BYTES + (header["n_ids"] + header["n_flags"]) * ID_BYTES
-    return int(HEADER_BYTES + header["n_cells"] * CELL_BYTES + size)
+    return int(HEADER_BYTES + header["n_cells"] * STORED_CELL_BYTES + size)
 
 
 @inline
@@ -95,7 +95,7 @@ def unpack(states: Array, n_objects: int, objects: Array, offsets: Array) -> Unp
     at, point_bytes, id_bytes = 0, points.view(np.uint8), ids.view(np.uint8)
     for slot in range(n_objects):
         header = headers[slot]
-        points_at, end = at + HEADER_BYTES + header["n_cells"] * CELL_BYTES, at + _size(header)
+        points_at, end = at + HEADER_BYTES + header["n_cells"] * STORED_CELL_BYTES, at + _size(header)
         ids_at = points_at + header["n_points"] * POINT_BYTES
         _read_cells(_cells_at(states, at + HEADER_BYTES), header["n_cells"], context, reported, slot)
         copy_bytes(states, points_at, point_bytes, point_starts[slot] * POINT_BYTES, ids_at - points_at)
@@ -122,7 +122,7 @@ def pack(work: UnpackedStates) -> tuple[Array, Array]:
             if is_known(context[slot, cell], cell):
                 cells[count]["tag"], cells[count]["value"] = TAGS[cell], context[slot, cell]
                 cells[count]["reported"], count = reported[slot, cell], count + 1
-        points_at = offsets[slot] + HEADER_BYTES + count * CELL_BYTES
+        points_at = offsets[slot] + HEADER_BYTES + count * STORED_CELL_BYTES
         ids_at = points_at + work.headers[slot]["n_points"] * POINT_BYTES
         copy_bytes(headers, slot * HEADER_BYTES, states, offsets[slot], HEADER_BYTES)
         copy_bytes(points, work.point_starts[slot] * POINT_BYTES, states, points_at, ids_at - points_at)
@@ -142,7 +142,7 @@ def curve_of(state: bytes) -> Curves:
 
 def _flag_places(state: bytes) -> range:
     _, n_flags, n_points, *_, n_cells = np.frombuffer(state, HEADER, 1).item()
-    start = HEADER_BYTES + n_cells * CELL_BYTES + n_points * POINT_BYTES
+    start = HEADER_BYTES + n_cells * STORED_CELL_BYTES + n_points * POINT_BYTES
     return range(start, start + n_flags * ID_BYTES, ID_BYTES)
 
 
@@ -196,7 +196,7 @@ def _whole(states: Array, sizes: Array) -> bool:
         header = states[at : at + HEADER_BYTES].view(HEADER)[0]
         if header["format"] != STATE_FORMAT or _size(header) != size:
             return False
-        start = at + HEADER_BYTES + header["n_cells"] * CELL_BYTES
+        start = at + HEADER_BYTES + header["n_cells"] * STORED_CELL_BYTES
         for point in states[start : start + header["n_points"] * POINT_BYTES].view(POINT):
             if point["band"] >= MAX_BANDS or not point["flux_err"] > 0:
                 return False

@@ -18,9 +18,11 @@ from broker.records.fields import (
     RECORD_FIELDS,
     CatalogueFacts,
     ModelFacts,
+    Rounded,
     as_text,
     is_unknown,
     record_fields,
+    rounded,
 )
 
 # The fields `explanation` and `why`, each with a value for every classified alert.
@@ -46,6 +48,8 @@ class Encoder:
             self._probabilities = _struct_of(model.classes)
         except ValueError as error:
             raise InputError(f"Rename a class of model {model.label} and train it again. {error}") from None
+        self._rounded = [field.compute for field in self._fields if isinstance(field.compute, Rounded)]
+        self._scales = np.array([[10.0**each.decimals] for each in self._rounded])
         self._encode: Callable[[Any], bytes] = msgspec.json.Encoder().encode
 
     def __call__(self, records: Records, explanations: Explanations | None = None) -> list[bytes]:
@@ -55,11 +59,14 @@ class Encoder:
         records, model = _only_classified(records), self._model
         columns: list[Iterable[Any]] = []
         is_large = records.alerts.size > _WORTH_A_CHECK
+        numbers = iter(
+            rounded(np.array([each.exact(records, model) for each in self._rounded]), self._scales)
+        )
         for name, kind, _, _, compute, _, _ in self._fields:
             if compute is None:
                 columns.append(explanations[name] if explanations else repeat(msgspec.UNSET))
                 continue
-            values = compute(records, model)
+            values = next(numbers) if type(compute) is Rounded else compute(records, model)
             if kind == "probabilities":
                 columns.append(map(self._probabilities, *values.T.tolist()))
             elif is_large and is_unknown(values):

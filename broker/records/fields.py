@@ -4,6 +4,7 @@ The encodings, tables and filters read it. `make generate` writes the Avro schem
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -59,10 +60,21 @@ class RecordField(NamedTuple):
         return self.type in ("double", "long", "int")
 
 
-def rounded(values: Array, decimals: int = 7) -> Array:
-    """As `round`, in float64, at a third of its cost for a small batch. A float32 is good for seven."""
-    result: Array = np.rint(values * np.float64(10**decimals)) / 10**decimals
+def rounded(values: Array, scale: Array | float) -> Array:
+    """To multiples of 1 / scale, in float64. `round` costs three times as much for a small batch."""
+    result: Array = np.rint(values * np.asarray(scale, float)) / scale
     return result
+
+
+@dataclass(frozen=True)
+class Rounded:
+    """A `Compute` for a number. An encoder can round all such fields in one step."""
+
+    exact: Compute
+    decimals: int
+
+    def __call__(self, records: Records, model: ModelFacts) -> Array:
+        return rounded(self.exact(records, model), 10**self.decimals)
 
 
 def per_alert(records: Records, values: Array, blank: float = np.nan) -> Array:
@@ -81,20 +93,21 @@ def _of_summary(name: str) -> Compute:
 def _of_context(name: str) -> RecordField:
     (field,) = (field for field in CONTEXT_FIELDS if field.name == name)
 
-    def compute(records: Records, _: ModelFacts) -> Array:
-        return rounded(records.context[name], 6) if field.type == "float" else records.context[name]
+    def exact(records: Records, _: ModelFacts) -> Array:
+        return records.context[name]
 
     if field.type == "string":
-        return RecordField(name, "string", field.unit, field.meaning, compute)
+        return RecordField(name, "string", field.unit, field.meaning, exact)
+    compute: Compute = Rounded(exact, 6) if field.type == "float" else exact
     return RecordField(name, "double", field.unit, field.meaning, compute, field.valid)
 
 
-def _of_peak(name: str, decimals: int) -> Compute:
-    return lambda records, _: per_alert(records, rounded(records.scores.peak[name], decimals))
+def _of_peak(name: str) -> Compute:
+    return Rounded(lambda records, _: per_alert(records, records.scores.peak[name]), 3)
 
 
 def _phase(records: Records, _: ModelFacts) -> Array:
-    return rounded(records.summaries["last_mjd"] - per_alert(records, records.scores.peak["mjd"]), 3)
+    return np.asarray(records.summaries["last_mjd"] - per_alert(records, records.scores.peak["mjd"]))
 
 
 def _of_appearance(
@@ -134,29 +147,31 @@ RECORD_FIELDS = (
                 lambda records, _: Choices(REASONS, records.summaries["reason"])),
     RecordField("class", "string", "", "The likeliest class", _likeliest, nullable=False),
     RecordField("probabilities", "probabilities", "", "The probability of each class, to seven decimals",
-                lambda records, _: per_alert(records, rounded(records.scores.probabilities)), SHARE, False),
+                lambda records, _: per_alert(records, rounded(records.scores.probabilities, 1e7)),
+                SHARE, False),
     RecordField("n_points", "int", "", "How many points the model saw",
                 _of_summary("n_points"), nullable=False),
     RecordField("n_detections", "int", "", "How many of those points are detections",
                 _of_summary("n_detections"), nullable=False),
     RecordField("age_days", "double", "days", "The time from the first detection to last_mjd",
-                lambda records, _: rounded(records.summaries["age_days"], 6)),
+                Rounded(_of_summary("age_days"), 6)),
     _of_context("ra"),
     _of_context("dec"),
     RecordField("novelty", "double", "", "The share of held-out objects of like age that look more ordinary",
-                lambda records, _: per_alert(records, rounded(records.scores.novelty)), SHARE),
+                Rounded(lambda records, _: per_alert(records, records.scores.novelty), 7), SHARE),
     RecordField("model", "string", "", "The model's name and content hash",
                 lambda records, model: Choices([model.label], np.zeros(records.alerts.size, int)),
                 nullable=False),
     RecordField("explanation", "explanation", "", "The features that drove the score, if asked for", None),
     RecordField("peak_mjd", "double", "MJD, UTC",
                 "The time of the peak in the brightest band: a forecast while the object rises",
-                _of_peak("mjd", 3)),
+                _of_peak("mjd")),
     RecordField("peak_mjd_err", "double", "days", "The truth is this near peak_mjd 68% of the time",
-                _of_peak("mjd_err", 3)),
-    RecordField("peak_mag", "double", "mag", "The AB magnitude at that peak", _of_peak("mag", 3)),
-    RecordField("peak_mag_err", "double", "mag", "The same for peak_mag", _of_peak("mag_err", 3)),
-    RecordField("phase_days", "double", "days", "last_mjd less peak_mjd: negative before the peak", _phase),
+                _of_peak("mjd_err")),
+    RecordField("peak_mag", "double", "mag", "The AB magnitude at that peak", _of_peak("mag")),
+    RecordField("peak_mag_err", "double", "mag", "The same for peak_mag", _of_peak("mag_err")),
+    RecordField("phase_days", "double", "days", "last_mjd less peak_mjd: negative before the peak",
+                Rounded(_phase, 3)),
     _of_appearance("mag", "mag", "The AB magnitude of the newest detection; unknown if its flux is negative"),
     _of_appearance("mag_err", "mag", "The error of that magnitude"),
     RecordField("band", "string", "", "The band of the newest detection", _band),

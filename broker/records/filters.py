@@ -30,7 +30,7 @@ from broker.records.conditions import (
 from broker.records.fields import REASONS, RECORD_FIELDS, STATUSES, Choices, ModelFacts, RecordField
 
 FILTER_HEADER = "filter"  # the Kafka header that names the filter which a message has passed
-_OPERATORS = {
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "==": operator.eq, "!=": operator.ne,
 }  # fmt: skip
@@ -147,6 +147,6 @@ def meets(condition: Condition, column: Callable[[str], Array | Choices]) -> NDA
     if isinstance(wanted[0], str) and values.dtype.kind != "S":
         values = values.astype("S")
     if isinstance(condition, Comparison):
-        known &= _OPERATORS[condition.operator](values, targets[0])
+        known &= OPERATORS[condition.operator](values, targets[0])
         return known
     return known & np.isin(values, targets, invert=condition.negated)

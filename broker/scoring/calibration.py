@@ -56,6 +56,14 @@ def _find_ages(offsets: Array, points: Array, ages: Array) -> None:
 
 
 @inline
+def likeliest(probabilities: Array, row: int) -> int:
+    best = 0
+    for label in range(probabilities.shape[1]):
+        best = label if probabilities[row, label] > probabilities[row, best] else best
+    return best
+
+
+@inline
 def between_knots(age: float) -> tuple[int, float]:
     """The knot before an age, and the weight of the one after."""
     knot = min(int(age), len(AGE_KNOTS) - 2)

@@ -15,13 +15,14 @@ from broker.core.arrays import Array
 from broker.core.batch import PEAK
 from broker.core.photometry import DETECTION, Curves, magnitude_of
 from broker.kernels.jit import kernel
-from broker.scoring.calibration import AGE_KNOTS, between_knots
+from broker.scoring.calibration import AGE_KNOTS, between_knots, likeliest
 from broker.scoring.trees.ensemble import Trees
 
 DELAY, BRIGHTENING, LOG_DELAY_ERROR, LOG_BRIGHTENING_ERROR = range(4)
 # The brightest detection is not quite the peak, even with hindsight.
 LEAST_ERRORS = (1.0, 0.04)  # days, mag
 UNITS = (5.0, 0.3)  # of the trees' numbers, in days and mag
+_UNKNOWN = np.full(PEAK.itemsize // 8, np.nan).view(PEAK)
 
 
 class Forecast(NamedTuple):
@@ -46,12 +47,18 @@ class Forecast(NamedTuple):
 
     def predict(self, peaks: Array, features: Array, probabilities: Array, ages: Array) -> Array:
         """Changes the `peaks_so_far` into forecasts; NaN where the likeliest class has no peak."""
-        _extend(self.trees.margins(features), probabilities, ages, self.widening, self.has_peak, peaks)
+        rows = np.empty(len(peaks), np.int64)
+        rows = rows[: _choose_rows(probabilities, self.has_peak, peaks, rows)]
+        if len(rows):
+            margins = self.trees.margins(
+                features if len(rows) == len(features) else features.take(rows, axis=0)
+            )
+            _extend(rows, margins, ages, self.widening, peaks)
         return peaks
 
 
 def no_forecast(size: int) -> Array:
-    return np.full(size * PEAK.itemsize // 8, np.nan).view(PEAK)
+    return _UNKNOWN.repeat(size)
 
 
 def peaks_so_far(curves: Curves, features: Array, columns: Sequence[int]) -> Array:
@@ -84,21 +91,26 @@ def _find_brightest(offsets: Array, points: Array, peaks: Array) -> None:
 
 
 @kernel
-def _extend(
-    margins: Array, probabilities: Array, ages: Array, widening: Array, has_peak: Array, peaks: Array
-) -> None:
+def _choose_rows(probabilities: Array, has_peak: Array, peaks: Array, rows: Array) -> int:
+    """List the rows that get a forecast, and blank the others."""
+    count = 0
     for row in range(len(peaks)):
-        peak, best = peaks[row], 0
-        for label in range(probabilities.shape[1]):
-            best = label if probabilities[row, label] > probabilities[row, best] else best
-        if not has_peak[best] or math.isnan(peak["mjd"]):
-            peak["mjd"] = peak["mag"] = math.nan
-            continue
+        if has_peak[likeliest(probabilities, row)] and not math.isnan(peaks[row]["mjd"]):
+            rows[count], count = row, count + 1
+        else:
+            peaks[row]["mjd"] = peaks[row]["mag"] = math.nan
+    return count
+
+
+@kernel
+def _extend(rows: Array, margins: Array, ages: Array, widening: Array, peaks: Array) -> None:
+    for index, row in enumerate(rows):
+        peak = peaks[row]
         knot, later = between_knots(ages[row])
-        delay, brightening = UNITS[0] * margins[row, DELAY], UNITS[1] * margins[row, BRIGHTENING]
+        delay, brightening = UNITS[0] * margins[index, DELAY], UNITS[1] * margins[index, BRIGHTENING]
         peak["mjd"] += delay if abs(delay) > LEAST_ERRORS[0] / 2 else 0.0
         peak["mag"] -= brightening if brightening > LEAST_ERRORS[1] / 2 else 0.0
         days = ((1 - later) * widening[knot, 0] + later * widening[knot + 1, 0]) * UNITS[0]
         mag = ((1 - later) * widening[knot, 1] + later * widening[knot + 1, 1]) * UNITS[1]
-        peak["mjd_err"] = max(days * math.exp(margins[row, LOG_DELAY_ERROR]), LEAST_ERRORS[0])
-        peak["mag_err"] = max(mag * math.exp(margins[row, LOG_BRIGHTENING_ERROR]), LEAST_ERRORS[1])
+        peak["mjd_err"] = max(days * math.exp(margins[index, LOG_DELAY_ERROR]), LEAST_ERRORS[0])
+        peak["mag_err"] = max(mag * math.exp(margins[index, LOG_BRIGHTENING_ERROR]), LEAST_ERRORS[1])

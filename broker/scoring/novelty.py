@@ -16,7 +16,7 @@ import numpy as np
 from broker.core.arrays import Array
 from broker.kernels.jit import inline, kernel
 from broker.kernels.simd import WIDTH, filled, rows_of, total
-from broker.scoring.calibration import AGE_KNOTS, between_knots
+from broker.scoring.calibration import AGE_KNOTS, between_knots, likeliest
 
 QUANTILES = 256
 _SOFT_LIMIT = 3.0  # in spreads
@@ -70,9 +70,7 @@ def _measure(novelty: Novelty, features: Array, probabilities: Array, offsets: A
     columns, centre, spread, class_means, table, doubt, _ = novelty
     whitening, groups = rows_of(table), table.shape[1]
     for row in range(len(features)):
-        best = 0
-        for label in range(probabilities.shape[1]):
-            best = label if probabilities[row, label] > probabilities[row, best] else best
+        best = likeliest(probabilities, row)
         for index in range(len(columns)):
             value = on_common_scale(features[row, np.uintp(columns[index])], centre[index], spread[index])
             offsets[index] = value - class_means[best, index] if value == value else 0

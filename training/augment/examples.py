@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.core.arrays import Array, offsets_of
-from broker.core.photometry import DETECTION, Curves, concatenate_curves
+from broker.core.arrays import Array
+from broker.core.photometry import Curves, concatenate_curves
 from broker.scoring.forecast import brightest_detections
 from training.augment.copies import Simulator
-from training.augment.views import random_views
+from training.augment.views import detections_only, random_views
 from training.data.datasets import Labelled
 from training.recipe import Augment
 
@@ -47,14 +47,14 @@ def draw_examples(
     chances = class_prior(labelled, settings.balance)[labels] / np.bincount(labels)[labels]
     objects = rng.permutation(np.searchsorted(np.cumsum(chances), (np.arange(count) + 0.5) / count))
     simulator = Simulator(labelled, settings) if settings.simulated else None
-    needed = np.minimum(_count_detections(curves), _DETECTIONS_NEEDED)
+    needed = np.minimum(detections_only(curves).lengths, _DETECTIONS_NEEDED)
     for batch in np.array_split(objects, 1 + curves.lengths[objects].sum() // _BATCH_POINTS):
         real, sources, parts = np.ones(len(batch), bool), [], []
         waiting = np.flatnonzero(rng.random(len(batch)) < settings.simulated)
         for _ in range(_ATTEMPTS):
             if simulator and len(waiting):
                 copies = simulator.copies(batch[waiting], rng)
-                seen = _count_detections(copies) >= needed[batch[waiting]]
+                seen = detections_only(copies).lengths >= needed[batch[waiting]]
                 seen &= copies.lengths > 0
                 sources.append(batch[waiting[seen]])
                 parts.append(copies.take(np.flatnonzero(seen)))
@@ -63,7 +63,3 @@ def draw_examples(
         drawn = concatenate_curves([*parts, curves.take(batch[real])])
         rows = np.concatenate([*sources, batch[real]])
         yield Drawn(rows, random_views(drawn, settings, rng), brightest_detections(drawn))
-
-
-def _count_detections(curves: Curves) -> Array:
-    return np.diff(offsets_of(curves.points["kind"] == DETECTION)[curves.offsets])

@@ -23,6 +23,10 @@ def detections_only(curves: Curves) -> Curves:
     return curves.where(curves.points["kind"] == DETECTION)
 
 
+def random_ages(count: int, longest: float, rng: np.random.Generator) -> Array:
+    return _AGE_SOFTENING * np.expm1(rng.uniform(0, np.log1p(longest / _AGE_SOFTENING), count))
+
+
 def detection_times(curves: Curves, position: float | Array = 0.0) -> Array:
     """The time of the detection at this position among each curve's (0 to 1); infinite without any."""
     found = detections_only(curves)
@@ -53,8 +57,8 @@ def random_views(curves: Curves, settings: Augment, rng: np.random.Generator) ->
     def chosen(share: float) -> Array:
         return rng.random(curves.size) < share
 
-    first, span = detection_times(curves), np.log1p(_LONGEST_AGE / _AGE_SOFTENING)
-    end = first + _AGE_SOFTENING * np.expm1(rng.uniform(0, span, curves.size))
+    first = detection_times(curves)
+    end = first + random_ages(curves.size, _LONGEST_AGE, rng)
     end = np.where(chosen(_FIRST_VISIT_SHARE), first, end)
     end = np.where(chosen(_ANY_DETECTION_SHARE), detection_times(curves, rng.random(curves.size)), end)
     curves = cut_at(curves, np.where(chosen(settings.cut), end, np.inf))

@@ -20,7 +20,7 @@ from training.augment.examples import Drawn, draw_examples
 from training.data.datasets import Labelled
 from training.fit.calibration import knot_weights
 from training.fit.learners import boost_by_gradients
-from training.fit.material import Material, stated_prior
+from training.fit.material import CURVES_PER_OBJECT, USUAL_CURVES, Material, stated_prior
 from training.recipe import Augment, ForecastSettings, Recipe
 
 COVERAGE = 0.68
@@ -31,7 +31,6 @@ _DEFAULTS = {
     "min_child_weight": 40,
     "max_bin": 64,
 }
-_CURVES_PER_OBJECT, _USUAL_CURVES = 60, 200_000
 _WHOLE_SHARE, _OLD, _OLD_KEPT = 0.06, 2.0, 0.25  # `_OLD` is a position among the age knots
 _FLOORS = np.divide(LEAST_ERRORS, UNITS)
 _ROUNDING = 0.4  # in widths: within it a miss counts by its square, or the centres would never settle
@@ -75,7 +74,7 @@ def fit_forecast(
             parts.append((features[kept][:, columns], remaining[kept], ages[kept]))
         return _Targets(*(np.concatenate(column).astype(np.float32) for column in zip(*parts, strict=True)))
 
-    usual = min(_CURVES_PER_OBJECT * labelled.size, _USUAL_CURVES)
+    usual = min(CURVES_PER_OBJECT * labelled.size, USUAL_CURVES)
     train = targets(~material.is_held, settings.curves or usual, as_observed=False)
     held = targets(material.is_held, usual // 5, as_observed=True)
     trees = _grow(settings, train, int(rng.integers(2**31)))

@@ -23,7 +23,7 @@ from training.data.splits import hold_out
 from training.fit.extraction import Extracted, extract
 from training.recipe import Recipe
 
-_CURVES_PER_OBJECT, _USUAL_CURVES = 60, 200_000
+CURVES_PER_OBJECT, USUAL_CURVES = 60, 200_000
 _VIEWS_PER_OBJECT, _MOST_VIEWS = 30, 50_000
 
 
@@ -105,7 +105,7 @@ def _draw(
 ) -> tuple[list[Drawn], Iterator[Drawn]]:
     """The views, and the training curves."""
     n_views = max(min(_VIEWS_PER_OBJECT * len(viewed), _MOST_VIEWS), len(viewed))
-    usual = max(min(_CURVES_PER_OBJECT * labelled.size, _USUAL_CURVES), 3 * labelled.size)
+    usual = max(min(CURVES_PER_OBJECT * labelled.size, USUAL_CURVES), 3 * labelled.size)
     if maker and recipe.alerts:
         shares = drawn_shares(recipe, labelled)
         views = list(maker.draw(viewed, shares, n_views, rng, as_observed=True))

@@ -77,7 +77,7 @@ _READS = {
 }
 
 
-def parse_json(schema: bytes | str) -> Any:
+def parse_schema_json(schema: bytes | str) -> Any:
     """A schema without its defaults: a reader needs none, and surveys publish some that are invalid."""
     return json.loads(schema, object_hook=lambda node: {k: v for k, v in node.items() if k != "default"})
 
@@ -88,7 +88,7 @@ def compile_schema(schema: bytes, layout: Layout) -> Array:
         raise UnreadableError(f"the schema is larger than {MAX_SCHEMA_BYTES >> 20} MiB")
     named: dict[str, Any] = {}
     try:
-        parsed = fastavro.parse_schema(parse_json(schema), named)
+        parsed = fastavro.parse_schema(parse_schema_json(schema), named)
         compiler = _Compiler(layout, named)
         steps = compiler.program(parsed)
     except UnreadableError:

@@ -10,7 +10,7 @@ from broker.alerts.avro.binary import encode_bytes, look_up, text_span
 from broker.alerts.avro.layout import flag, integer, number, text
 from broker.alerts.convert import EARLIER, FORCED_ONLY, TRIGGERING, Draft, Flaw, Format, Rules
 from broker.core.arrays import Array
-from broker.core.photometry import DETECTION_SNR, NJY_ZERO_POINT, magnitude_of
+from broker.core.photometry import DETECTION_SNR, MAG_PER_LN_FLUX, NJY_ZERO_POINT, magnitude_of
 from broker.core.sources import JD_OF_MJD_ZERO, TAI_MINUS_UTC_DAYS, mjd_of_jd
 from broker.kernels.jit import inline, kernel
 from broker.kernels.memory import address_of, load_byte
@@ -52,7 +52,6 @@ _RUBIN_LAYOUT = rubin.LAYOUT.changed(
 )._replace(origins=_ORIGINS, required=(*_REQUIRED, "candidate.midpointMjdTai"))
 
 _SIGN_WORDS = encode_bytes(b"f"), encode_bytes(b"t")
-_MAG_PER_RELATIVE_ERROR = 2.5 / math.log(10)
 # No error of ZTF's lies outside, in nJy. The range is as wide as Babamul's unit is off.
 _LEAST_ZTF_ERROR, _UNIT_SLIP = 100.0, 1e6
 _ASTEROID_PREFIX = tuple(b"sso")
@@ -105,7 +104,7 @@ def _as_ztf(alerts: Array, rows: Array, bands: Array, negative: int, positive: i
             flux, error = row.flux * unit * slip, error * slip
             row.fid = look_up(bands, row.band) + 1
             row.forcediffimflux, row.forcediffimfluxunc, row.magzpsci = flux, error, NJY_ZERO_POINT
-            row.magpsf, row.sigmapsf = _magnitude(flux), _MAG_PER_RELATIVE_ERROR * error / abs(flux)
+            row.magpsf, row.sigmapsf = _magnitude(flux), MAG_PER_LN_FLUX * error / abs(flux)
             row.isdiffpos = negative if flux < 0 else positive
             row.diffmaglim = _magnitude(DETECTION_SNR * error) if error > 0 else np.nan
         start = stop

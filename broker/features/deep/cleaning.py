@@ -43,7 +43,7 @@ def clean_nights(
 ) -> None:
     """In place: the points close up to `offsets`. The measures go to `rows`, from this column on."""
     measures, bands = np.empty(1, MEASURES), np.empty(len(extinctions), BAND)
-    longest = nights.lengths.max(initial=0)
+    longest = nights.longest
     work = _Scratch(
         measures, measures.view(np.float32), bands, np.empty(longest, bool), np.empty(longest, MONTH)
     )

@@ -66,7 +66,7 @@ class Event:
         return rows, clues.with_clues(cells, rows, count_cells(self.channels))
 
     def _workspace(self, nights: Curves) -> EventWorkspace:
-        longest, measures = int(nights.lengths.max(initial=0)), np.empty(1, MEASURES)
+        longest, measures = nights.longest, np.empty(1, MEASURES)
         samples, bands = np.empty(longest, SAMPLE), np.empty(longest, np.uint8)
         trails = np.empty(len(self._blueness), TRAIL)
         return EventWorkspace(samples, bands, trails, new_equations(), measures, measures.view(np.float32))

@@ -41,7 +41,7 @@ _CENTRES, _SCALES = np.array(list(_CLUES.values()), np.float32).T.copy()
 
 def with_clues(cells: Cells, rows: Array, first_index: int) -> Cells:
     """`rows` begin with the event's measures."""
-    starts, more = np.zeros_like(cells.starts), np.empty(len(cells.cells) + COUNT * len(rows), CELL)
+    starts, more = np.zeros(len(cells.starts), np.int64), np.empty(len(cells.cells) + COUNT * len(rows), CELL)
     _append(cells, rows, first_index, starts, more)
     return Cells(starts, more[: starts[-1]])
 

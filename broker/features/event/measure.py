@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker.core.arrays import Array
-from broker.core.photometry import DETECTION, DETECTION_SNR, FORCED, copy_point, magnitude_of
+from broker.core.photometry import DETECTION, DETECTION_SNR, FORCED, MAG_PER_LN_FLUX, copy_point, magnitude_of
 from broker.features.event.columns import WINDOWS
 from broker.features.event.trends import fit_trend
 from broker.features.shape.measure import luminosity_distance_pc
@@ -23,7 +23,6 @@ HISTORY_DAYS = 30.0  # as a packet carries; earlier limits are ignored
 _MAG_FLOOR = 0.04
 _DEEP_MAG = 0.4
 _FIREBALL_DAYS = 8.0
-_MAG_PER_LN = 2.5 / math.log(10)
 
 _ORIGINS = np.array([("first", "brightest", "latest").index(window.origin) for window in WINDOWS])
 _WINDOW_DAYS = np.array([window.days for window in WINDOWS], float)
@@ -115,7 +114,7 @@ def _measure_limits(nights: Array, first: int, blueness: Array, out: Any) -> Non
             out["deep_limit_days"], out["deep_limit_depth"] = days, depth
         rate = max(rate, depth / days)
         if depth > 0:
-            hidden = min(hidden, days / (1 - math.exp(np.float32(-depth / (2 * _MAG_PER_LN)))))
+            hidden = min(hidden, days / (1 - math.exp(np.float32(-depth / (2 * MAG_PER_LN_FLUX)))))
     out["least_rise_rate"], out["most_hidden_days"] = rate, hidden
     out["most_rise_days"] = hidden + out["risen_days"]
 
@@ -128,7 +127,7 @@ def _measure_fireball(samples: Array, count: int, brightest: float, out: Any) ->
         sample = samples[index]
         if sample["day"] > min(_FIREBALL_DAYS, out["risen_days"]):
             break
-        root = math.exp(sample["mag"] * np.float32(-0.5 / _MAG_PER_LN))
+        root = math.exp(sample["mag"] * np.float32(-0.5 / MAG_PER_LN_FLUX))
         weight, day = sample["weight"] / (root * root), np.float64(sample["day"])
         weights, days, squares = weights + weight, days + weight * day, squares + weight * day * day
         roots, products = roots + weight * root, products + weight * day * root
@@ -202,7 +201,7 @@ def _gather_samples(event: Array, blueness: Array, work: EventWorkspace) -> tupl
         night = event[index]
         if night["flux"] > 0 and night["kind"] == DETECTION:
             sample, start = work.samples[np.uintp(count)], start if count else night["mjd"]
-            error = min(_MAG_PER_LN * night["flux_err"] / night["flux"], 10.0)
+            error = min(MAG_PER_LN_FLUX * night["flux_err"] / night["flux"], 10.0)
             sample["day"], sample["mag"] = night["mjd"] - start, magnitude_of(night["flux"])
             sample["weight"], sample["blueness"] = 1 / (error**2 + _MAG_FLOOR**2), blueness[night["band"]]
             work.bands[count], brightest, count = night["band"], min(brightest, sample["mag"]), count + 1

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker.core.arrays import Array
-from broker.core.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT, POINT, Curves
+from broker.core.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT, MAG_PER_LN_FLUX, POINT, Curves
 from broker.core.sky import milky_way
 from broker.kernels.jit import inline, kernel
 from broker.surveys import Survey
@@ -43,12 +43,12 @@ class _Visits(NamedTuple):
 
 def extinctions_of(survey: Survey) -> Array:
     """In each band, ln(true flux / seen flux) for an E(B-V) of 1: a power law near Fitzpatrick's (1999)."""
-    return np.asarray(0.4 * math.log(10) * 2.7 * (5500 / np.array(survey.wavelengths)) ** 1.25)
+    return np.asarray(2.7 / MAG_PER_LN_FLUX * (5500 / np.array(survey.wavelengths)) ** 1.25)
 
 
 def combine_nights(curves: Curves, extinctions: Array) -> Nights:
     offsets, points = np.zeros(curves.size + 1, np.int64), np.empty(len(curves.points), POINT)
-    room = np.empty((2, len(extinctions), curves.lengths.max(initial=0)), np.float32)
+    room = np.empty((2, len(extinctions), curves.longest), np.float32)
     asides, visits = (
         np.empty(curves.size, ASIDE),
         _Visits(room[0], room[1], np.zeros(len(extinctions), _TALLY)),

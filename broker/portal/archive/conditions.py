@@ -1,19 +1,10 @@
 """Conditions as SQL. Values are bound, and names come from the archive's own list of columns."""
 
-import operator
-from collections.abc import Callable
-from typing import Any
-
 import sqlalchemy as sa
 
 from broker.portal.archive.streams import Stream
 from broker.records.conditions import AllOf, AnyOf, Comparison, Condition, NullTest, Term
-from broker.records.filters import vocabulary_of
-
-_OPERATORS: dict[str, Callable[[Any, Any], sa.ColumnElement[bool]]] = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-    "==": operator.eq, "!=": operator.ne,
-}  # fmt: skip
+from broker.records.filters import OPERATORS, vocabulary_of
 
 
 def vocabulary(stream: Stream) -> dict[str, Term]:
@@ -32,6 +23,6 @@ def as_sql(condition: Condition, stream: Stream, table: sa.Table) -> sa.ColumnEl
         return column.is_not(None) if condition.negated else column.is_(None)
     # Typed by the value, or PostgreSQL would round 2.5 before comparing it with a count.
     if isinstance(condition, Comparison):
-        return _OPERATORS[condition.operator](column, sa.literal(condition.value))
+        return sa.and_(OPERATORS[condition.operator](column, sa.literal(condition.value)))
     values = list(map(sa.literal, condition.values))
     return column.not_in(values) if condition.negated else column.in_(values)

@@ -6,8 +6,7 @@ of its class that can be shown so. Every class thus comes in every form equally 
 
 import numpy as np
 
-from broker.core.arrays import Array, offsets_of
-from broker.core.photometry import DETECTION
+from broker.core.arrays import Array
 from broker.errors import InputError
 from broker.scoring.forecast import brightest_detections
 from training.augment.alerts import moments
@@ -15,6 +14,7 @@ from training.augment.alerts.maker import Maker
 from training.augment.alerts.surroundings import Surroundings
 from training.augment.alerts.telescope import PLAN, observe, study
 from training.augment.examples import Drawn
+from training.augment.views import detections_only
 from training.data.datasets import Labelled
 from training.recipe import AlertSettings, Recipe
 
@@ -28,7 +28,7 @@ class AlertMaker(Maker):
     def __init__(self, recipe: Recipe, settings: AlertSettings, labelled: Labelled) -> None:
         super().__init__(recipe, settings, labelled)
         curves, self.is_real = labelled.curves, np.isin(self._forms, ("alerts", "packets"))
-        detections = np.diff(offsets_of(curves.points["kind"] == DETECTION)[curves.offsets])
+        detections = detections_only(curves).lengths
         self._has_limits = (detections < curves.lengths) | ~self.is_real
         if not detections[self.is_real].sum() > 1:
             raise InputError("`alerts` learns the survey's depth from its own alerts, and no source has any")

@@ -5,18 +5,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from broker.core.arrays import Array, offsets_of
+from broker.core.arrays import Array
 from broker.core.photometry import DETECTION, Curves
 from broker.features.event.measure import HISTORY_DAYS
 from broker.scoring.forecast import brightest_detections
 from training.augment.alerts import moments
 from training.augment.examples import Drawn, joined
+from training.augment.views import random_ages
 from training.data.datasets import Labelled
 from training.recipe import AlertSettings, Recipe, Source
 
 _BATCH, _ATTEMPTS = 4096, 6
 _USUAL_PACE = 0.04
-_AGE_SOFTENING, _LONGEST_AGE = 4.0, 120.0
+_LONGEST_AGE = 120.0
 _LATE_SHARE = 0.5
 _JOINED_LATE = (0.03, 0.35)  # of transients and of variables
 _LINGERING_DAYS, _LINGERING_POINTS = 600.0, 20
@@ -26,7 +27,7 @@ _TRAILING_SHARE, _TRAILING_DAYS = 0.03, 30.0
 def _lingers(curves: Curves) -> Array:
     """A supernova that is in the reference image is detected for ever. A table without signs hides why."""
     far = np.abs(curves.points["mjd"] - brightest_detections(curves)["mjd"][curves.owners]) > _LINGERING_DAYS
-    return np.diff(offsets_of(far & (curves.points["kind"] == DETECTION))[curves.offsets]) > _LINGERING_POINTS
+    return curves.where(far & (curves.points["kind"] == DETECTION)).lengths > _LINGERING_POINTS
 
 
 class Maker(ABC):
@@ -78,9 +79,7 @@ class Maker(ABC):
         settings, count, views = self._settings, len(labels), np.zeros(len(labels), moments.MOMENT)
         kinds = np.array([moments.FIRST_ALERT, moments.LAST_ALERT, moments.AT_AGE])
         views["end"] = kinds[np.searchsorted(np.cumsum([settings.first_alert, whole]), rng.random(count))]
-        views["age"] = _AGE_SOFTENING * np.expm1(
-            rng.uniform(0, np.log1p(_LONGEST_AGE / _AGE_SOFTENING), count)
-        )
+        views["age"] = random_ages(count, _LONGEST_AGE, rng)
         views["is_variable"] = is_variable = self._class_is_variable[labels]
         views["joined_late"] = rng.random(count) < np.take(_JOINED_LATE, is_variable)
         # A variable keeps sending alerts, so most of them come late in its history.
