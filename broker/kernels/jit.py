@@ -14,10 +14,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, event
 
+from broker.kernels.linking import Kernel
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No option here may let the compiler assume that NaN is absent: NaN means "missing" throughout.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^from ((?:broker|training)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
 
@@ -85,14 +87,14 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
 def kernel(function: Function) -> Function:
     """Compile on first call and cache on disk. Releases the GIL; checks no index."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = Kernel(function, _OPTIONS)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
     """A small helper of kernels, compiled into its callers."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, Kernel(function, _OPTIONS | {"forceinline": True}))
 
 
 def uncompiled(function: Function) -> Function:

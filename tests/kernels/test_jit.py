@@ -10,7 +10,7 @@ import broker
 
 KERNEL = """
 from broker.constant import STEP
-from broker.jit import kernel
+from broker.kernels.jit import kernel
 
 @kernel
 def advance(x):
@@ -25,7 +25,7 @@ SCRIPT = (
 def run(tmp_path):
     package = tmp_path / "broker"
     package.mkdir()
-    shutil.copy(Path(broker.__file__).parent / "kernels/jit.py", package)
+    shutil.copytree(Path(broker.__file__).parent / "kernels", package / "kernels")
     (package / "__init__.py").touch()
 
     def run(step, kernel=KERNEL):

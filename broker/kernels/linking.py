@@ -1,0 +1,88 @@
+"""Helpers of kernels stay LLVM code until a kernel takes them in.
+
+numba would give each helper an entry for Python, optimise it with all that it calls, and make machine code
+of it, only to do all that again in each caller. That was more than half of the time of a first run.
+"""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import CPUDispatcher, cpu_target
+
+_PYTHON_ENTRY = "_ZN7cpython"
+
+
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """Without an entry for Python, its code is only ever linked into other libraries."""
+
+    _has_entry = False
+
+    def _optimize_functions(self, module: Any) -> None:
+        """numba sets up its passes anew for each function, even for one that is only declared."""
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if function.name.startswith(_PYTHON_ENTRY):
+                self._has_entry = True
+            elif not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        if self._has_entry:
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        if self._has_entry:
+            super()._finalize_final_module()
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        """numba would write the address of the function's environment into machine code that is not there."""
+        is_linked_only = self._finalized and not self._has_entry
+        return SimpleNamespace(set_env=lambda *_: None) if is_linked_only else self._codegen
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Other users of numba in this process keep its usual ways. The compiler's lock is held meanwhile."""
+    codegen = cpu_target.target_context.codegen()
+    usual, collects = codegen._library_class, gc.isenabled()
+    codegen._library_class = _Library
+    gc.disable()  # the compiler makes millions of objects, and keeps most
+    try:
+        yield
+    finally:
+        codegen._library_class = usual
+        if collects:
+            gc.collect(1)  # one pass over them, where the collector would make two
+            gc.enable()
+
+
+class Kernel(CPUDispatcher):  # type: ignore[misc]
+    """Python calls this, and other kernels call its twin."""
+
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        super().__init__(function, targetoptions=options)
+        self._compiler.compile = _compiling()(self._compiler.compile)
+
+    @cached_property
+    def _twin(self) -> Any:
+        return _Linked(self.py_func, targetoptions=self.targetoptions | {"no_cpython_wrapper": True})
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(self._twin)
+
+
+class _Linked(CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, arguments: Any, named: Any) -> Any:
+        """numba would compile the function again for each constant that it is given."""
+        plain = [each.literal_type if isinstance(each, types.IntegerLiteral) else each for each in arguments]
+        return super().get_call_template(tuple(plain), named)

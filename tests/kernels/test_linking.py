@@ -1,0 +1,30 @@
+import gc
+
+import numba
+import numpy as np
+
+from broker.kernels.jit import inline
+
+
+@inline
+def tail(values, start):
+    return values[start:].copy()
+
+
+@inline
+def two_tails(values):
+    return tail(values, 1), tail(values, 2)
+
+
+def test_a_helper_serves_kernels_and_python_and_is_compiled_once_for_all_constants():
+    values = np.arange(4.0)
+    assert [each.tolist() for each in two_tails(values)] == [[1, 2, 3], [2, 3]]
+    assert (len(tail._twin.signatures), len(tail.signatures)) == (1, 0)
+    assert tail(values, 3).tolist() == [3]
+    assert gc.isenabled()
+
+
+def test_other_users_of_numba_can_call_what_was_compiled_for_a_kernel():
+    inline(lambda size: np.zeros(size, np.int16))(1)
+    assert numba.njit(lambda size: np.zeros(size, np.int16))(2).tolist() == [0, 0]
+    assert numba.cfunc("int64(int64)")(lambda size: len(np.zeros(size, np.int16))).ctypes(3) == 3
