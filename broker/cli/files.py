@@ -253,7 +253,7 @@ def plot(model: str, output: Path, object_id: str | None, all_dates: bool, **sha
 
     INPUT is as for `classify`.
     """
-    from broker.files.output import replacing
+    from broker.core.drafts import replacing
     from broker.plot.figure import FORMATS, save_figure
     from broker.plot.view import object_view
     from broker.scoring.bundle import load_model

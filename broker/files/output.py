@@ -1,15 +1,13 @@
 """Results into files, a batch at a time. A file appears, or replaces another, only when it is complete."""
 
-import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 import polars as pl
 
+from broker.core.drafts import replacing
 from broker.errors import InputError, writing_to
 
 Tables = Iterable[pl.DataFrame]
@@ -17,25 +15,6 @@ Tables = Iterable[pl.DataFrame]
 STANDARD_OUTPUT = Path("-")
 # A spreadsheet runs a cell that begins like this, unless it is a number.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, in a folder of its own. The file moves to `path` if no error is raised."""
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"{path} is not a file, so it cannot take the output.")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        workspace = TemporaryDirectory(prefix=".snbroker-", dir=target.parent)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
-    with workspace as folder, writing_to(path):
-        draft = Path(folder, path.name)
-        yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
 
 
 def write_tables(tables: Tables, path: Path) -> None:

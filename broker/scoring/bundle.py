@@ -14,10 +14,11 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.core.batch import Scores
+from broker.core.drafts import replacing
 from broker.core.photometry import KINDS, Curves
 from broker.core.resources import MODELS
 from broker.curves.selection import Selection, mask_of
-from broker.errors import InputError, unknown, writing_to
+from broker.errors import InputError, unknown
 from broker.features import find_feature_set
 from broker.features.base import Learnt
 from broker.scoring.calibration import AGE_KNOTS, Calibration, ages_of, doubt_artefacts, logits_of
@@ -273,8 +274,8 @@ def _check_order(model: Model, stored: Mapping[str, Array], folder: Path) -> Non
 
 
 def save_model(model: Model, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    """A model that is there already stays whole until both new files are written."""
     order = {f"order/{key}": np.array(getattr(model.manifest, key)) for key in ("features", "classes")}
-    with writing_to(folder):
-        np.savez_compressed(folder / ARRAYS, allow_pickle=False, **model.arrays(), **order)
-        (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(model.manifest)) + b"\n")
+    with replacing(folder / MANIFEST) as manifest, replacing(folder / ARRAYS) as arrays:
+        np.savez_compressed(arrays, allow_pickle=False, **model.arrays(), **order)
+        manifest.write_bytes(msgspec.json.format(msgspec.json.encode(model.manifest)) + b"\n")

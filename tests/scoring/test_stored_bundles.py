@@ -1,13 +1,15 @@
 """A bundle that a user stored must give the same answers in every later release."""
 
+import errno
 import json
+import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from broker.errors import InputError
+from broker.errors import BrokerError, InputError
 from broker.scoring.bundle import load_model, save_model
 from tests.synthetic import curves_of, point
 
@@ -48,3 +50,15 @@ def test_a_manifest_whose_names_were_reordered_is_refused(tmp_path, key, saved_a
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match=f"`{key}` are not those of the training"):
         load_model(tmp_path)
+
+
+def test_a_full_disk_leaves_the_model_that_was_there(tmp_path, monkeypatch):
+    def fill_the_disk(path, data):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    model = load_model(GOLDEN / "bundle-1")
+    save_model(model, tmp_path)
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(BrokerError, match="No space"):
+        save_model(model.with_prior({model.classes[0]: 0.01}), tmp_path)
+    assert load_model(tmp_path).label == model.label and len(list(tmp_path.iterdir())) == 2
