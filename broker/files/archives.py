@@ -118,8 +118,8 @@ def fits_pair(name: str) -> str:
 
 
 @contextmanager
-def open_sources(path: Path, named: bool) -> Iterator[tuple[Iterator[OpenFile], Callable[[], int]]]:
-    """The sources in a file, and how many of its bytes have been read. Damage met inside is an InputError."""
+def open_files(path: Path, named: bool) -> Iterator[tuple[Iterator[OpenFile], Callable[[], int]]]:
+    """What a path holds, and how many of its bytes have been read. Damage met inside is an InputError."""
     try:
         with path.open("rb", buffering=_PEEK_BYTES) as file:
             yield _unpack(str(path), file, named, 0), file.tell if file.seekable() else int

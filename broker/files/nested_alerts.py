@@ -26,45 +26,45 @@ def looks_like_json_alerts(head: bytes) -> bool:
     return is_json(head) and bool(_ALERT_PART.search(head))
 
 
-def json_form(source: OpenFile) -> Form | None:
+def json_form(file: OpenFile) -> Form | None:
     """By the first value. The reader of light curves reports a file that is damaged there."""
     with suppress(InputError):
-        found = shape_of(next(json_values(source), None))
+        found = shape_of(next(json_values(file), None))
         if found and found[0].format != "native":
             return found[0]
     return None
 
 
-def json_alerts(source: OpenFile) -> Iterator[dict[str, Any] | bytes]:
+def json_alerts(file: OpenFile) -> Iterator[dict[str, Any] | bytes]:
     """A small damaged file, such as one of many with an alert each, comes as bytes, to be reported as one."""
     try:
-        for value in json_values(source):
+        for value in json_values(file):
             yield value if isinstance(value, dict) else {}
     except InputError:
-        if not (source.is_small and source.head.lstrip().startswith(b"{")):
+        if not (file.is_small and file.head.lstrip().startswith(b"{")):
             raise
-        yield source.head
+        yield file.head
 
 
-def parquet_form(source: OpenFile) -> Form | None:
-    with suppress(InputError), _parquet(source) as (_, found):
+def parquet_form(file: OpenFile) -> Form | None:
+    with suppress(InputError), _parquet(file) as (_, found):
         return found[0] if found and found[0].format != "native" else None
     return None
 
 
-def parquet_alerts(source: OpenFile) -> Iterator[Any]:
+def parquet_alerts(file: OpenFile) -> Iterator[Any]:
     """Arrow record batches of bounded size, with only the fields that are used: a tenth of them, or fewer."""
-    with _parquet(source) as (file, found):
+    with _parquet(file) as (parquet, found):
         if not found:
-            log.warning("Left out %s, which holds no alerts.", source.name)
-        if not found or not file.metadata.num_row_groups:
+            log.warning("Left out %s, which holds no alerts.", file.name)
+        if not found or not parquet.metadata.num_row_groups:
             return
-        group = file.metadata.row_group(0)
-        used = _used_leaves(found[1].layout.paths, tuple(map(".".join, file.reader.column_paths)))
+        group = parquet.metadata.row_group(0)
+        used = _used_leaves(found[1].layout.paths, tuple(map(".".join, parquet.reader.column_paths)))
         points = max((group.column(index).num_values for index in used), default=0)
         size = min(max(_BATCH_POINTS * group.num_rows // max(points, 1), 1), _BATCH_ALERTS)
-        for number in range(file.metadata.num_row_groups):
-            yield from file.reader.iter_batches(size, [number], column_indices=used, use_threads=False)
+        for number in range(parquet.metadata.num_row_groups):
+            yield from parquet.reader.iter_batches(size, [number], column_indices=used, use_threads=False)
 
 
 @lru_cache(8)
@@ -73,6 +73,6 @@ def _used_leaves(wanted: frozenset[str], leaves: tuple[str, ...]) -> list[int]:
 
 
 @contextmanager
-def _parquet(source: OpenFile) -> Iterator[tuple[Any, tuple[Form, Format] | None]]:
-    with source.on_disk() as path, open_parquet(path, source.name, _BUFFER_BYTES) as file:
-        yield file, shape_of_table(file.schema_arrow)
+def _parquet(file: OpenFile) -> Iterator[tuple[Any, tuple[Form, Format] | None]]:
+    with file.on_disk() as path, open_parquet(path, file.name, _BUFFER_BYTES) as parquet:
+        yield parquet, shape_of_table(parquet.schema_arrow)

@@ -25,7 +25,7 @@ from broker.alerts.forms import Form, form_of_schema, names_a_schema
 from broker.alerts.nested.dicts import as_text
 from broker.alerts.schemas import Schemas
 from broker.errors import InputError
-from broker.files.archives import OpenFile, list_files, open_sources
+from broker.files.archives import OpenFile, list_files, open_files
 from broker.files.formats.json_text import is_json
 from broker.files.formats.parquet import PARQUET_MAGIC
 from broker.files.nested_alerts import (
@@ -47,15 +47,15 @@ def packet_form(path: str | Path, likely: Form | None = None) -> Form | None:
 
     Parquet, and JSON that looks like alerts, are not opened if the `likely` form is known.
     """
-    for file, named in list_files([path]).items():
-        with open_sources(file, named) as (sources, _):
-            for source in islice(sources, _MEMBERS_TRIED):
-                if source.head.startswith(PARQUET_MAGIC):
-                    found = likely or parquet_form(source)
-                elif looks_like_json_alerts(source.head):
-                    found = likely or json_form(source)
+    for file_path, named in list_files([path]).items():
+        with open_files(file_path, named) as (opened, _):
+            for file in islice(opened, _MEMBERS_TRIED):
+                if file.head.startswith(PARQUET_MAGIC):
+                    found = likely or parquet_form(file)
+                elif looks_like_json_alerts(file.head):
+                    found = likely or json_form(file)
                 else:
-                    found = json_form(source) if _may_hide_alerts(source) else _form_of(source.head)
+                    found = json_form(file) if _may_hide_alerts(file) else _form_of(file.head)
                 if found:
                     return found
     return None
@@ -69,17 +69,17 @@ def read_alerts(paths: Iterable[str | Path]) -> Iterator[Any]:
     nor its name (.avro) is that of a packet.
     """
     splitter = _Splitter()
-    for file, named in list_files(paths).items():
-        with open_sources(file, named) as (sources, _):
-            for source in sources:
-                if header := container_header(source.head):
-                    yield from splitter.messages(header, source)
-                elif source.head.startswith(PARQUET_MAGIC):
-                    yield from parquet_alerts(source)
-                elif looks_like_json_alerts(source.head) or _may_hide_alerts(source):
-                    yield from json_alerts(source)
-                elif source.named or _form_of(source.head) or is_packet_name(source.name):
-                    yield source.head + source.stream.read(MAX_MESSAGE_BYTES)
+    for file_path, named in list_files(paths).items():
+        with open_files(file_path, named) as (opened, _):
+            for file in opened:
+                if header := container_header(file.head):
+                    yield from splitter.messages(header, file)
+                elif file.head.startswith(PARQUET_MAGIC):
+                    yield from parquet_alerts(file)
+                elif looks_like_json_alerts(file.head) or _may_hide_alerts(file):
+                    yield from json_alerts(file)
+                elif file.named or _form_of(file.head) or is_packet_name(file.name):
+                    yield file.head + file.stream.read(MAX_MESSAGE_BYTES)
 
 
 def read_packets(paths: Iterable[str | Path]) -> Iterator[bytes]:
@@ -96,9 +96,9 @@ def is_packet_name(name: str | Path) -> bool:
     return str(name).lower().endswith((".avro", ".avro.gz"))
 
 
-def _may_hide_alerts(source: OpenFile) -> bool:
+def _may_hide_alerts(file: OpenFile) -> bool:
     """Images can fill the head of a JSON file."""
-    return source.named and not source.is_small and is_json(source.head)
+    return file.named and not file.is_small and is_json(file.head)
 
 
 def _form_of(head: bytes) -> Form | None:
@@ -116,17 +116,17 @@ class _Splitter:
     def _reader(self) -> Reader:
         return Reader(_NO_FIELDS, Schemas(None, native.FORMAT).find)
 
-    def messages(self, header: ContainerHeader, source: OpenFile) -> Iterator[bytes]:
-        if source.is_small and is_one_record(source.head, len(header.encoding), header.sync):
-            yield source.head
+    def messages(self, header: ContainerHeader, file: OpenFile) -> Iterator[bytes]:
+        if file.is_small and is_one_record(file.head, len(header.encoding), header.sync):
+            yield file.head
             return
-        rest = iter(partial(source.stream.read, _CHUNK_BYTES), b"")
-        body = chain(filter(None, [source.head[len(header.encoding) :]]), rest)
+        rest = iter(partial(file.stream.read, _CHUNK_BYTES), b"")
+        body = chain(filter(None, [file.head[len(header.encoding) :]]), rest)
         for block in split_blocks(body, header.sync):
             if isinstance(block, bytes):
                 if block.startswith(CONTAINER_MAGIC):  # or all the others would count as one damaged block
                     raise InputError(
-                        f"{source.name} is several Avro files joined. Give them apart, or in a tar."
+                        f"{file.name} is several Avro files joined. Give them apart, or in a tar."
                     )
                 yield header.encoding + block
             elif block.records or block.data:

@@ -27,7 +27,7 @@ Stage = Literal[
     "fetch", "decode", "route", "score", "encode", "journal", "produce", "commit", "snapshot", "restore"
 ]
 Loop = Literal["router", "scorer"]
-Fault = Literal["kafka", "registry", "transaction"]
+FaultKind = Literal["kafka", "registry", "transaction"]
 
 LATENCY_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800, 7200, 86400)
 SHARE_BOUNDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -75,7 +75,7 @@ class Metrics:
         self.restored_objects = 0
         self.expired_objects = 0
         self.stage_seconds: dict[Stage, float] = dict.fromkeys(get_args(Stage), 0.0)
-        self.faults: dict[Fault, int] = dict.fromkeys(get_args(Fault), 0)
+        self.faults: dict[FaultKind, int] = dict.fromkeys(get_args(FaultKind), 0)
         self.lag: dict[Loop, Mapping[tuple[str, int], int]] = {}
         self.latency = Histogram(LATENCY_BOUNDS)
         self.confidence = Histogram(SHARE_BOUNDS)

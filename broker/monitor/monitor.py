@@ -19,7 +19,7 @@ from broker.core.batch import Decoded, Reason, Records
 from broker.curves import CurveStore
 from broker.monitor.health import Clock, Health
 from broker.monitor.hosting import hosted, probe_routes, text_reply
-from broker.monitor.metrics import Fault, Loop, Metrics, Stage
+from broker.monitor.metrics import FaultKind, Loop, Metrics, Stage
 from broker.monitor.server import Http, join_address, listen, local_address
 from broker.scoring.bundle import Model
 
@@ -119,7 +119,7 @@ class Monitor:
         with self._lock:
             self._metrics.expired_objects += objects
 
-    def fault(self, kind: Fault) -> None:
+    def fault(self, kind: FaultKind) -> None:
         """Something failed, and the worker will try again."""
         with self._lock:
             self._metrics.faults[kind] += 1

@@ -18,15 +18,15 @@ from training.metrics import Estimate
 _DOUBLE_WEIGHT = ("KN", "TDE")  # in the log-loss, as in the PLAsTiCC challenge
 _EXPLAINED_OBJECTS = 300
 
-Scores = dict[str, Estimate]
+Estimates = dict[str, Estimate]
 
 
 class Skill(NamedTuple):
     """Under one condition, such as "with redshift". All but `by_age` is of whole curves."""
 
-    scores: Scores
-    by_class: dict[str, Scores]
-    by_age: dict[int, Scores]
+    scores: Estimates
+    by_class: dict[str, Estimates]
+    by_age: dict[int, Estimates]
     confusion: list[list[int]]  # true class down, likeliest class across
     f1_by_age: dict[str, dict[int, float]]  # of each class, as the likeliest
     served_by_age: dict[int, int]  # how many curves the service would not skip
@@ -39,7 +39,7 @@ class Assessment(NamedTuple):
     focus: str  # the class that the scores of one class against the rest are for
     conditions: dict[str, Skill]
     importance: dict[str, float]  # mean |SHAP| for the true class, largest first
-    early: Scores  # before the peak, without redshift
+    early: Estimates  # before the peak, without redshift
     forecast: dict[int, dict[str, float]]
 
 
@@ -64,7 +64,7 @@ class Judge:
             probabilities[:, self.focus] / np.maximum(probabilities[:, self.present].sum(axis=1), 1e-30)
         )
 
-    def before_peak(self, answers: Answers) -> tuple[Scores, dict[int, dict[str, float]]]:
+    def before_peak(self, answers: Answers) -> tuple[Estimates, dict[int, dict[str, float]]]:
         """Among the supernovae if the recipe names them, and else among all that have a peak."""
         rows = (self.is_supernova if self.is_supernova[self.focus] else self._has_peak)[self.labels]
         if not rows.any():
@@ -107,7 +107,7 @@ class Judge:
             "supernovae_lost": own[:, ~self.is_supernova].sum() / own.sum(),
         }
 
-    def _overall(self, probabilities: Array) -> Scores:
+    def _overall(self, probabilities: Array) -> Estimates:
         def scores(
             labels: Array, given: Array, likeliest: Array, own: Array, share: Array, weights: Array
         ) -> dict[str, float]:
@@ -132,7 +132,7 @@ class Judge:
             probabilities, scores, self.labels, losses, likeliest, own, share, self.prior_weights
         )
 
-    def _of_class(self, probabilities: Array, index: int) -> Scores:
+    def _of_class(self, probabilities: Array, index: int) -> Estimates:
         def scores(belongs: Array, chosen: Array, probability: Array) -> dict[str, float]:
             of_choice = metrics.class_scores(metrics.confusion(belongs, chosen, 2))._asdict()
             ranked = metrics.ranking(belongs, probability)
@@ -146,7 +146,7 @@ def is_served(probabilities: Array) -> Array:
     return np.asarray(~np.isnan(probabilities[:, 0]))
 
 
-def _of_served(probabilities: Array, scores: Callable[..., dict[str, float]], *columns: Array) -> Scores:
+def _of_served(probabilities: Array, scores: Callable[..., dict[str, float]], *columns: Array) -> Estimates:
     rows = is_served(probabilities)
     if not rows.any():
         return dict.fromkeys(scores(*map(np.nan_to_num, columns)), Estimate(math.nan, math.nan, math.nan))

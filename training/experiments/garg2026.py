@@ -21,7 +21,7 @@ from training.recipe import load_recipe
 from training.report import charts
 from training.report.page import Cell
 
-Scores = Mapping[str, float]
+ScoreRow = Mapping[str, float]
 
 BLOCKS = {
     "brightness": ("g_mean_flux", "r_mean_flux", "r_peak_flux", "i_peak_flux", "z_peak_flux"),
@@ -43,7 +43,7 @@ _F1_CHANGES = {  # Table 6
     **{"g-r": -0.012, "r-i": -0.010, "i-z": -0.009, "r_peak_flux": 0.002, "i_peak_flux": 0.001},
 }
 # By the name of the row. The blocks' figures are in the author's repository; the paper only draws them.
-_PUBLISHED: dict[str, Scores] = {
+_PUBLISHED: dict[str, ScoreRow] = {
     "31_features": {"f1": 0.837, "pr_auc": 0.928, "roc_auc": 0.976},
     "30_features": {"f1": 0.840, "pr_auc": 0.928, "roc_auc": 0.976},
     "16_features": {"f1": 0.844, "pr_auc": 0.928, "roc_auc": 0.976},
@@ -120,14 +120,14 @@ class Garg:
         row = self.recipe.trees.grid[self.winner]
         return self.trial.with_trees(grid=(row,), rounds=rounds, early_stopping=None)
 
-    def scores(self, objects: Array, probabilities: Array) -> Scores:
+    def scores(self, objects: Array, probabilities: Array) -> ScoreRow:
         return metrics.binary_scores(self.labelled.labels[objects] == 0, probabilities[:, 0])
 
     @cached_property
     def test_answers(self) -> Array:
         return self.model.probabilities(self.trial.features[self.split[1]])
 
-    def run(self, findings: Findings, variants: Mapping[str, Trial]) -> dict[str, Scores]:
+    def run(self, findings: Findings, variants: Mapping[str, Trial]) -> dict[str, ScoreRow]:
         """The test scores of each variant, each by the whole protocol."""
         return {
             name: self.scores(
@@ -137,7 +137,7 @@ class Garg:
         }
 
 
-def _compare(findings: Findings, rows: Mapping[str, Scores], names: tuple[str, ...], caption: str) -> None:
+def _compare(findings: Findings, rows: Mapping[str, ScoreRow], names: tuple[str, ...], caption: str) -> None:
     """Record and tabulate these scores of each row, beside the paper's."""
     cells = []
     for row, scores in rows.items():
@@ -148,7 +148,7 @@ def _compare(findings: Findings, rows: Mapping[str, Scores], names: tuple[str, .
     findings.table(["", *(title for name in names for title in (_TITLES[name], "paper"))], cells, caption)
 
 
-def _ours_and_papers(rows: Mapping[str, Scores]) -> dict[str, Array]:
+def _ours_and_papers(rows: Mapping[str, ScoreRow]) -> dict[str, Array]:
     papers = [_PUBLISHED.get(row, {}).get("f1", np.nan) for row in rows]
     return {"snbroker": np.array([scores["f1"] for scores in rows.values()]), "paper": np.array(papers)}
 
@@ -233,7 +233,7 @@ def shap(garg: Garg, findings: Findings) -> None:
 
 
 def ablations(garg: Garg, findings: Findings) -> None:
-    def tested(prefix: str, variants: Mapping[str, Trial], caption: str) -> dict[str, Scores]:
+    def tested(prefix: str, variants: Mapping[str, Trial], caption: str) -> dict[str, ScoreRow]:
         rows = garg.run(findings, {prefix + name: variant for name, variant in variants.items()})
         _compare(findings, rows, ("f1", "pr_auc"), caption)
         return rows

@@ -18,7 +18,7 @@ from training.recipe import Augment, Recipe, TemplateSettings, TreeSettings
 from training.report import charts
 
 Scorer = Callable[[Labelled], Array]  # a trained model: from objects to their probabilities
-Examples = dict[str, dict[str, Mapping[str, float]]]  # by condition, then by model: its scores
+Comparisons = dict[str, dict[str, Mapping[str, float]]]  # by condition, then by model: its scores
 
 _AUGMENTED = "shape_augmented"
 _FOREST = TreeSettings(learner="forest", rounds=100, params={"class_weight": "balanced", "max_samples": 0.5})
@@ -120,7 +120,7 @@ def _scores(models: Mapping[str, Scorer], objects: Labelled) -> dict[str, Mappin
     }
 
 
-def _present(findings: Findings, rows: Examples, caption: str) -> None:
+def _present(findings: Findings, rows: Comparisons, caption: str) -> None:
     for condition, by_model in rows.items():
         for model, scores in by_model.items():
             for score in ("f1", "pr_auc", "roc_auc"):

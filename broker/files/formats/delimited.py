@@ -36,7 +36,7 @@ def read_delimited(file: OpenFile, header: Header) -> Iterator[RawTable]:
         end = _end_of_rows(text) if more else len(text)
         if more and not end:
             raise InputError(f"{file.name}: a line is longer than {BLOCK_BYTES >> 20} MB.")
-        block = _Block(file.name, with_newlines(text[:end]), header, lines_before)
+        block = _TextBlock(file.name, with_newlines(text[:end]), header, lines_before)
         rest = text[end:]
         frame = block.rows()
         frame.columns = names
@@ -109,7 +109,7 @@ def _without_comments(text: bytes, header: Header, origin: str) -> bytes:
     return rows
 
 
-class _Block:
+class _TextBlock:
     """Comments are emptied and not removed, so that a row's number gives its line."""
 
     def __init__(self, name: str, text: bytes, header: Header, lines_before: int) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from broker.alerts.avro.framing import CONTAINER_MAGIC
 from broker.errors import InputError
-from broker.files.archives import OpenFile, list_files, open_sources
+from broker.files.archives import OpenFile, list_files, open_files
 from broker.files.formats.delimited import read_delimited
 from broker.files.formats.fits import FitsReader
 from broker.files.formats.header import find_header
@@ -44,14 +44,14 @@ def read_files(
 ) -> Iterator[tuple[RawTable | Snana, bool]]:
     """The parts of all files, each with whether the user named its file. A header may have `columns`."""
     files = list_files(paths)
-    formats = _Formats(all_keys, columns)
+    formats = _FormatReaders(all_keys, columns)
     sizes = [path.stat().st_size for path in files]
     done, total = 0, sum(sizes)
     for (path, named), size in zip(files.items(), sizes, strict=True):
-        with open_sources(path, named) as (sources, position):
-            for source in sources:
-                for part in formats.read(source):
-                    yield part, source.named
+        with open_files(path, named) as (opened, position):
+            for file in opened:
+                for part in formats.read(file):
+                    yield part, file.named
                     if progress:
                         progress("Reading", done + position(), total)
         done += size
@@ -59,45 +59,45 @@ def read_files(
         yield part, True
 
 
-class _Formats:
+class _FormatReaders:
     def __init__(self, all_keys: bool, columns: Sequence[str]) -> None:
         self._text = SnanaTextReader(all_keys)
         self._fits = FitsReader(all_keys)
         self._all_keys, self._columns = all_keys, columns
 
-    def read(self, source: OpenFile) -> Iterator[RawTable | Snana]:
+    def read(self, file: OpenFile) -> Iterator[RawTable | Snana]:
         """Nothing for a file that was not named and is no table, such as a README."""
-        head = source.head
-        expected = source.named or source.name.lower().endswith(_TABLE_SUFFIXES)
-        if not expected and _NOTES.search(source.name.rpartition("/")[2]):
+        head = file.head
+        expected = file.named or file.name.lower().endswith(_TABLE_SUFFIXES)
+        if not expected and _NOTES.search(file.name.rpartition("/")[2]):
             return
         if head.startswith(b"SIMPLE  ="):
-            yield from self._fits.add(source)
+            yield from self._fits.add(file)
         elif head.startswith(PARQUET_MAGIC):
-            with source.on_disk() as path:
-                yield from read_parquet(path, source.name)
+            with file.on_disk() as path:
+                yield from read_parquet(path, file.name)
         elif is_json(head):
-            yield from read_json(source, self._all_keys)
+            yield from read_json(file, self._all_keys)
         elif is_votable(head):
-            yield from read_votable(source)
-        elif is_snana_text(head) and (source.name.upper().endswith(".DAT") or b"VARLIST:" in head):
-            yield from self._text.add(source.name, source.read())
+            yield from read_votable(file)
+        elif is_snana_text(head) and (file.name.upper().endswith(".DAT") or b"VARLIST:" in head):
+            yield from self._text.add(file.name, file.read())
         elif b"\nOBS:" in head:
-            raise InputError(f"{source.name}: SNANA text needs an SNID line and a VARLIST line.")
+            raise InputError(f"{file.name}: SNANA text needs an SNID line and a VARLIST line.")
         elif expected and _JSON_AFTER_A_REMARK.match(head):
-            raise InputError(f"{source.name} has a comment or a code fence before its JSON. Remove it.")
+            raise InputError(f"{file.name} has a comment or a code fence before its JSON. Remove it.")
         elif is_ipac(head):
-            yield from read_ipac(source)
+            yield from read_ipac(file)
         elif (
             _is_text(head)
-            and (header := find_header(head, source.name, self._columns))
+            and (header := find_header(head, file.name, self._columns))
             and (expected or header.has_rows)
         ):
-            yield from read_delimited(source, header)
-        elif source.named or (head and source.name.lower().endswith(_TABLE_SUFFIXES) and b"\0" in head):
-            raise InputError(f"{source.name} {_what_is_wrong(head, self._columns)}.")
-        elif source.name.lower().endswith(_TABLE_SUFFIXES):
-            log.warning("Left out %s, which %s.", source.name, _what_is_wrong(head, self._columns))
+            yield from read_delimited(file, header)
+        elif file.named or (head and file.name.lower().endswith(_TABLE_SUFFIXES) and b"\0" in head):
+            raise InputError(f"{file.name} {_what_is_wrong(head, self._columns)}.")
+        elif file.name.lower().endswith(_TABLE_SUFFIXES):
+            log.warning("Left out %s, which %s.", file.name, _what_is_wrong(head, self._columns))
 
     def finish(self) -> Iterator[Snana]:
         yield from self._text.flush()

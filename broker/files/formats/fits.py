@@ -16,7 +16,7 @@ from broker.files.photometry.columns import candidates
 from broker.files.photometry.raw_table import RawTable
 
 
-class _Table(NamedTuple):
+class _FitsTable(NamedTuple):
     name: str
     keys: Any  # the primary header
     columns: Any  # an astropy table
@@ -27,22 +27,22 @@ class FitsReader:
 
     def __init__(self, all_keys: bool) -> None:
         self._all_keys = all_keys
-        self._waiting: dict[str, _Table] = {}
+        self._waiting: dict[str, _FitsTable] = {}
 
-    def add(self, source: OpenFile) -> Iterator[Snana | RawTable]:
-        table = _load(source)
+    def add(self, file: OpenFile) -> Iterator[Snana | RawTable]:
+        table = _load(file)
         if table is None:
-            if source.named or "*" in fits_pair(source.name):
-                raise InputError(f"{source.name}: this FITS file holds no table.")
+            if file.named or "*" in fits_pair(file.name):
+                raise InputError(f"{file.name}: this FITS file holds no table.")
         elif not _is_head(table) and (
-            "object_id" in candidates(table.columns.colnames) or "*" not in fits_pair(source.name)
+            "object_id" in candidates(table.columns.colnames) or "*" not in fits_pair(file.name)
         ):
-            yield from read_memory(table.columns, source.name)
-        elif other := self._waiting.pop(fits_pair(source.name), None):
+            yield from read_memory(table.columns, file.name)
+        elif other := self._waiting.pop(fits_pair(file.name), None):
             head, phot = (table, other) if _is_head(table) else (other, table)
             yield from _join(head, phot, self._all_keys)
         else:
-            self._waiting[fits_pair(source.name)] = table
+            self._waiting[fits_pair(file.name)] = table
 
     def finish(self) -> None:
         for table in self._waiting.values():
@@ -50,28 +50,28 @@ class FitsReader:
             raise InputError(f"{table.name}: its {missing} file is missing. Keep the two in one folder.")
 
 
-def _is_head(table: _Table) -> bool:
+def _is_head(table: _FitsTable) -> bool:
     return {"SNID", "PTROBS_MIN", "PTROBS_MAX"} <= set(table.columns.colnames)
 
 
-def _load(source: OpenFile) -> _Table | None:
+def _load(file: OpenFile) -> _FitsTable | None:
     """The first table, mapped from the disk, so that it need not fit in memory."""
     from astropy.io import fits
     from astropy.table import Table
 
-    with source.on_disk() as path, warnings.catch_warnings(action="ignore"):
+    with file.on_disk() as path, warnings.catch_warnings(action="ignore"):
         try:
             with fits.open(path, character_as_bytes=True) as parts:
                 for part in parts:
                     if isinstance(part, fits.BinTableHDU | fits.TableHDU):
                         columns = Table.read(part, mask_invalid=False, strip_spaces=False)
-                        return _Table(source.name, parts[0].header, columns)
+                        return _FitsTable(file.name, parts[0].header, columns)
         except (OSError, TypeError, ValueError, KeyError, fits.VerifyError) as error:
-            raise damaged(source.name, error) from error
+            raise damaged(file.name, error) from error
     return None
 
 
-def _join(head: _Table, phot: _Table, all_keys: bool) -> Iterator[Snana]:
+def _join(head: _FitsTable, phot: _FitsTable, all_keys: bool) -> Iterator[Snana]:
     """PTROBS_MIN and PTROBS_MAX give each object's rows, counted from 1."""
     if not _is_head(head) or _is_head(phot):
         raise InputError(f"{head.name} and {phot.name} are not a HEAD file and its PHOT file.")

@@ -41,7 +41,7 @@ def store_earlier_records(
 ) -> None:
     """Of one partition, which `source` names. They count as their nights' only alerts."""
     with _once(database, source, records) as (connection, new, ids):
-        entries, tally = [], OutcomeCounts({}, {})
+        entries, counts = [], OutcomeCounts({}, {})
         for (model, _), alike in groupby(
             new, lambda each: (each.fields["model"], each.published_ms // HOUR_MS)
         ):
@@ -54,8 +54,8 @@ def store_earlier_records(
         reasons, no_ids = Packed.of(np.zeros(len(new), "u1")), Packed.of(np.empty(0, "S1"))
         mjds = Packed.of(np.array([each.fields["mjd"] for each in new]))
         for inputs in (None, list[str]()):  # as the scorer and the router would have told it
-            tally.add(OutcomesEntry(reasons, mjds, no_ids, inputs), 0)
-        tally.store(connection, 0)
+            counts.add(OutcomesEntry(reasons, mjds, no_ids, inputs), 0)
+        counts.store(connection, 0)
 
 
 def store_earlier_passes(

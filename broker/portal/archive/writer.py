@@ -71,7 +71,7 @@ def store(database: Database, topic_id: str, span: range, messages: Sequence[Jou
             return 0
         changes: dict[str, Any] = {"next_offset": span.stop}
         ids = Ids(progress.last_id)
-        tally = OutcomeCounts(progress.inputs, progress.arrivals)
+        counts = OutcomeCounts(progress.inputs, progress.arrivals)
         records, points = [], []
         for offset, published_ms, value in messages:
             if offset < progress.next_offset:
@@ -82,12 +82,12 @@ def store(database: Database, topic_id: str, span: range, messages: Sequence[Jou
             elif isinstance(entry, PointsEntry):
                 points.append((published_ms, entry))
             elif isinstance(entry, OutcomesEntry):
-                tally.add(entry, published_ms)
+                counts.add(entry, published_ms)
             else:
                 log.warning("Left out a message that snbroker did not write", extra={"offset": offset})
         if "published_ms" in changes:
             store_records(connection, records, ids)
             store_points(connection, points, ids)
-            changes |= tally.store(connection, changes["published_ms"])
+            changes |= counts.store(connection, changes["published_ms"])
         connection.execute(sa.update(PROGRESS).values(changes | {"last_id": ids.last}))
         return sum(entry.size for _, entry in records)
