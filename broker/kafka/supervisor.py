@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from broker.config.deployment import Config
 from broker.errors import BrokerError, InputError
+from broker.kafka.client.allocator import keep_freed_memory
 from broker.kafka.portal.child import PortalChild
 from broker.kafka.worker import Options, Worker
 from broker.monitor.logs import configure_logging
@@ -82,6 +83,7 @@ def _work(config: Config, options: Options, should_stop: Callable[[], bool], ind
     # A batch is many short-lived objects without cycles, for which the collector would take 7% of the time.
     gc.freeze()
     gc.set_threshold(200_000)
+    keep_freed_memory()
     with worker.monitor.serve(config.http, index, page) as url:
         log.info("Started", extra={"model": worker.pipeline.model.label, "page": url, "pid": os.getpid()})
         worker.run()

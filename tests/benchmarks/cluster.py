@@ -3,12 +3,13 @@
 import os
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from broker.kafka.tools.replay import send
-from tests.kafka.deployment import Deployment, eventually
+from broker.kafka.client.offsets import as_partitions, places_of
+from broker.kafka.tools.replay import Batch, send
+from tests.kafka.deployment import Deployment, WorkerProcess, eventually
 from tests.kafka.server import LocalKafka
 
 LONG_SECONDS = 1800
@@ -55,6 +56,23 @@ def fill(deployment, batches):
         send(deployment.writer, deployment.input, batch)
 
 
+def in_batches(values, keys=None):
+    return (Batch(values, keys).span(start, start + 200) for start in range(0, len(values), 200))
+
+
+def read_once(cluster, topic):
+    """Brings a backlog into the server's memory, where a live stream is.
+
+    On a virtual machine, whoever first reads what has gone to disk can pay more for that than for its work.
+    """
+    ends = cluster.ends(places_of(topic, PARTITIONS))
+    with closing(cluster.consumer({})) as consumer:
+        consumer.assign(as_partitions(dict.fromkeys(ends, 0)))
+        left = sum(ends.values())
+        while left:
+            left -= len(consumer.consume(min(left, 200), 1))
+
+
 def alerts_done(workers, outcome=""):
     return int(sum(worker.metric(f"snbroker_alerts_total{outcome}") for worker in workers))
 
@@ -74,15 +92,25 @@ class Cost(NamedTuple):
         )
 
 
-def work_off(bench, workers, alerts):
-    """The cost of a backlog, from when all the workers are ready until its last alert is committed."""
+def has_joined(worker):
+    """From here on a worker routes, which is before it is ready."""
+    return worker.events("Restoring") or worker.process.poll() is not None
+
+
+def work_off(bench, workers, alerts, has_begun=WorkerProcess.ready):
+    """The cost of a backlog, from when all the workers have begun until its last alert is committed."""
 
     def reading():
         cpu = sum(cpu_seconds(worker.process.pid) for worker in workers)
         return cpu, time.monotonic(), bench.kafka_cpu_seconds()
 
-    eventually(lambda: all(worker.ready() for worker in workers), LONG_SECONDS)
-    early, before = alerts_done(workers), reading()
-    eventually(lambda: alerts_done(workers) >= alerts, LONG_SECONDS, every=0.2)
+    eventually(lambda: all(map(has_begun, workers)), LONG_SECONDS, every=0.01)
+    before, early = reading(), alerts_done(workers)
+    done, began = early, time.monotonic()
+    while done < alerts:  # each question costs a worker some milliseconds, so few are asked
+        elapsed = time.monotonic() - began
+        assert elapsed < LONG_SECONDS
+        time.sleep(min(max(elapsed * (alerts - done) / (1 + done - early) / 2, 0.1), 1))
+        done = alerts_done(workers)
     spent = [(end - start) / (alerts - early) for start, end in zip(before, reading(), strict=True)]
     return Cost(*spent, max(memory_mb(worker.process.pid, "VmHWM") for worker in workers))

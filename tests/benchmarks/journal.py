@@ -8,10 +8,10 @@ import numpy as np
 
 from broker.kafka.portal.child import portal_listener
 from broker.kafka.portal.service import Portal
-from broker.kafka.tools.replay import Batch, epoch_source
+from broker.kafka.tools.replay import epoch_source
 from broker.surveys import DES
 from tests.benchmarks import workloads
-from tests.benchmarks.cluster import bench, fill
+from tests.benchmarks.cluster import bench, fill, in_batches
 from tests.benchmarks.stream import cost
 
 ROUNDS, SPCC_OBJECTS, ZTF_PACKETS = 3, 5000, 60_000
@@ -48,6 +48,5 @@ if __name__ == "__main__":
             compare(on, "SPCC epochs", deployment, source.size)
         with on.deployment(workloads.scoring_everything("ztf", on.folder)) as deployment:
             deployment.settings["cuts"], deployment.settings["input"]["format"] = False, "ztf"
-            packets = workloads.ztf_packets(ZTF_PACKETS)
-            fill(deployment, (Batch(packets[start : start + 500]) for start in range(0, ZTF_PACKETS, 500)))
+            fill(deployment, in_batches(workloads.ztf_packets(ZTF_PACKETS)))
             compare(on, "ZTF packets", deployment, ZTF_PACKETS)

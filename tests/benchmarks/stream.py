@@ -1,4 +1,7 @@
-"""`run` on Apache Kafka: python -m tests.benchmarks.stream [replay] [epochs] [ztf] [latency]"""
+"""`run` on Apache Kafka: python -m tests.benchmarks.stream [NAME]...
+
+The names are ztf, fink, babamul, deep, epochs, latency, replay and guarantee.
+"""
 
 import sys
 import time
@@ -7,58 +10,108 @@ from contextlib import closing
 
 import msgspec
 import numpy as np
-from confluent_kafka import Consumer, Message, Producer
+from confluent_kafka import Message, Producer
 
 from broker import classify
 from broker.alerts.native import encode_native
+from broker.kafka.client.allocator import keep_freed_memory
 from broker.kafka.client.offsets import places_of
 from broker.kafka.client.streams import PartitionReader
 from broker.kafka.tools.replay import Batch, epoch_source, paced
-from broker.surveys import DES, LSST
+from broker.surveys import DES
 from tests.benchmarks import workloads
 from tests.benchmarks.baseline import Baseline
-from tests.benchmarks.cluster import PARTITIONS, alerts_done, bench, fill, work_off
+from tests.benchmarks.cluster import (
+    PARTITIONS,
+    alerts_done,
+    bench,
+    fill,
+    has_joined,
+    in_batches,
+    read_once,
+    work_off,
+)
 from tests.benchmarks.timing import print_ratio
 from tests.kafka.deployment import eventually
 from tests.kafka.sky import Audit, audit
 
-ZTF_PACKETS, ZTF_BASELINE_PACKETS = 80_000, 10_000
+PACKETS, BASELINE_PACKETS = 48 * 1356, 4 * 1356  # multiples, so that both sides get the same mix
+DEEP_PACKETS, DEEP_BASELINE_PACKETS = 10_000, 300
+RUBIN = {"format": "rubin", "schemas": str(workloads.RUBIN_SCHEMAS)}
 BASELINE_OBJECTS = 1000
 RUBIN_PEAK_RATE, LATENCY_SECONDS = 1333, 20
 WARM_UP_SECONDS = 10  # left out, as the server's Java code is still being compiled
 
 
-def baseline_seconds(on, baseline, payloads):
-    """CPU time an alert in a plain at-least-once loop: consume, process, produce, flush, commit."""
+def baseline_seconds(on, baseline, values, keys=None):
+    """CPU time an alert in a plain at-least-once loop, whose consumer has the settings of a worker's."""
+    baseline.process(values[:100], keys and keys[:100])  # parses the schemas
+    baseline.forget()
     with on.deployment("spcc") as deployment:
-        deployment.send(payloads)
+        fill(deployment, in_batches(values, keys))
+        read_once(deployment.cluster, deployment.input)
         deployment.create_input(deployment.output)
-        servers = {"bootstrap.servers": on.address}
-        reading = {"auto.offset.reset": "earliest", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
-        producer, done = Producer(servers | {"linger.ms": 50}), 0
-        with closing(Consumer(servers | reading | {"group.id": deployment.name})) as consumer:
+        producer, done = Producer({"bootstrap.servers": on.address, "linger.ms": 50}), 0
+        with closing(deployment.cluster.consumer({"auto.offset.reset": "earliest"})) as consumer:
             consumer.subscribe([deployment.input])
             began = time.process_time()
-            while done < len(payloads):
+            while done < len(values):
                 if messages := consumer.consume(1000, 0.1):
-                    for record in baseline.process(list(map(Message.value, messages))):
+                    taken = list(map(Message.value, messages)), keys and list(map(Message.key, messages))
+                    for record in baseline.process(*taken):
                         producer.produce(deployment.output, record)
+                        done += 1
                     producer.flush()
                     consumer.commit()
-                    done += len(messages)
             return (time.process_time() - began) / done
 
 
 def cost(on, source, alerts, workers=1, module=("broker.cli",)):
     """Of classifying every alert of another deployment's input."""
+    read_once(source.cluster, source.input)
     with on.deployment(source.settings["model"]) as deployment:
-        deployment.settings |= {
-            key: source.settings[key] for key in ("input", "cuts") if key in source.settings
-        }
+        shared = source.settings.keys() & {"input", "cuts", "checkpoint_seconds"}
+        deployment.settings |= {key: source.settings[key] for key in shared}
         started = [deployment.start(module=module) for _ in range(workers)]
-        spent = work_off(on, started, alerts)
+        spent = work_off(on, started, alerts, has_joined)
         assert alerts_done(started, '{reason="none"') == alerts
         return spent
+
+
+def race(on, work, model, reading, theirs, values, keys=None):
+    """Checkpoints are frequent, so that a run of a few seconds pays for its snapshots."""
+    with on.deployment(workloads.scoring_everything(model, on.folder)) as deployment:
+        deployment.settings |= {"cuts": False, "checkpoint_seconds": 1}
+        deployment.settings["input"] |= reading
+        fill(deployment, in_batches(values, keys))
+        ours = cost(on, deployment, len(values))
+    print_ratio(f"run on Kafka, {work}", theirs, ours.cpu_seconds)
+    print(f"  one worker:   {ours}")
+
+
+def ztf(on):
+    theirs = baseline_seconds(on, Baseline("ztf", "gr", 9), workloads.ztf_packets(BASELINE_PACKETS))
+    race(on, "ZTF packets", "ztf", {"format": "ztf"}, theirs, workloads.ztf_packets(PACKETS))
+
+
+def fink(on):
+    theirs = baseline_seconds(on, Baseline("ztf", "gr", 9), *workloads.fink_messages(BASELINE_PACKETS))
+    reading = {"format": "ztf", "broker": "fink"}
+    race(on, "Fink's stream", "ztf", reading, theirs, *workloads.fink_messages(PACKETS))
+
+
+def babamul(on):
+    theirs = baseline_seconds(on, Baseline("babamul", "gr", 9), *workloads.babamul_messages(BASELINE_PACKETS))
+    reading = {"format": "ztf", "broker": "babamul"}
+    race(on, "Babamul's stream", "ztf", reading, theirs, *workloads.babamul_messages(PACKETS))
+
+
+def deep(on):
+    """Real packets of 700 to 1,150 points. Each is of a new object, so all its points are new."""
+    packets = workloads.rubin_packets(DEEP_PACKETS, "containers/fink_2026-03.avro")
+    baseline = Baseline("rubin", "ugrizy", 10, workloads.RUBIN_SCHEMAS)
+    theirs = baseline_seconds(on, baseline, packets[:DEEP_BASELINE_PACKETS])
+    race(on, "Rubin packets of deep-drilling objects", "rubin", RUBIN, theirs, packets)
 
 
 def replay(on):
@@ -68,7 +121,7 @@ def replay(on):
         source = epoch_source(curves, DES)
         fill(deployment, source.batches)
         worker = deployment.start()
-        print(f"All {source.size:,} SPCC observations: {work_off(on, [worker], source.size)}")
+        print(f"All {source.size:,} SPCC observations: {work_off(on, [worker], source.size, has_joined)}")
         assert worker.stop() == 0
         (stopped,) = worker.events("Stopped")
         records = map(msgspec.json.decode, map(Message.value, deployment.messages()))
@@ -79,16 +132,24 @@ def replay(on):
 
 
 def epochs(on):
-    """Every SPCC epoch scored: against the baseline, without the guarantee, and with two workers."""
     curves = workloads.spcc_curves()
     sample = encode_native(workloads.sample_epochs(curves, BASELINE_OBJECTS), DES)
     theirs = baseline_seconds(on, Baseline("native", DES.bands), sample)
     with on.deployment(workloads.scoring_everything("spcc", on.folder)) as deployment:
         source = epoch_source(curves, DES)
         fill(deployment, source.batches)
+        ours = cost(on, deployment, source.size)
+    print_ratio("run on Kafka, SPCC epochs", theirs, ours.cpu_seconds)
+    print(f"  one worker:   {ours}")
+
+
+def guarantee(on):
+    """Every SPCC epoch scored: exactly once, without the guarantee, and with two workers."""
+    with on.deployment(workloads.scoring_everything("spcc", on.folder)) as deployment:
+        source = epoch_source(workloads.spcc_curves(), DES)
+        fill(deployment, source.batches)
         one = cost(on, deployment, source.size)
-        print_ratio("run on Kafka, SPCC epochs", theirs, one.cpu_seconds)
-        print(f"  one worker:   {one}")
+        print(f"SPCC epochs:\n  one worker:   {one}")
         plain = cost(on, deployment, source.size, module=("tests.kafka.weakened", "transaction,snapshots"))
         print(f"  no guarantee: {plain}")
         by_cpu, by_wall = 1 - plain.cpu_seconds / one.cpu_seconds, 1 - plain.wall_seconds / one.wall_seconds
@@ -97,32 +158,15 @@ def epochs(on):
         print(f"  two workers:  {two}\n    CPU an alert {two.cpu_seconds / one.cpu_seconds - 1:+.0%}")
 
 
-def ztf(on):
-    packets = workloads.ztf_packets(ZTF_PACKETS)
-    theirs = baseline_seconds(on, Baseline("ztf", "gr"), packets[:ZTF_BASELINE_PACKETS])
-    with on.deployment(workloads.scoring_everything("ztf", on.folder)) as deployment:
-        deployment.settings["cuts"], deployment.settings["input"]["format"] = False, "ztf"
-        fill(deployment, (Batch(packets[start : start + 500]) for start in range(0, ZTF_PACKETS, 500)))
-        ours = cost(on, deployment, ZTF_PACKETS)
-    print_ratio("run on Kafka, ZTF packets", theirs, ours.cpu_seconds)
-    print(f"  one worker:   {ours}")
-
-
 def latency(on):
-    """At Rubin's peak rate: small alerts, then real Rubin packets, which are 160 MB/s for the one server."""
+    """Real Rubin packets at Rubin's peak rate, which is 150 MB/s for the one server."""
     count = RUBIN_PEAK_RATE * (WARM_UP_SECONDS + LATENCY_SECONDS)
-    epochs = workloads.sample_epochs(workloads.plasticc_curves(), 400).span(0, count)
-    rubin = {"format": "rubin", "schemas": str(workloads.RUBIN_SCHEMAS)}
-    for work, payloads, reading in [
-        ("PLAsTiCC epochs", encode_native(epochs, LSST), {}),
-        ("Rubin packets", workloads.rubin_packets(count, "wire"), rubin),
-    ]:
-        with on.deployment(workloads.scoring_everything("plasticc", on.folder)) as deployment:
-            deployment.settings |= {"cuts": False, "checkpoint_seconds": LATENCY_SECONDS / 2}
-            deployment.settings["input"] |= reading
-            sent, seen = _timed_through(deployment, payloads)
-        median, p99 = np.percentile((seen - sent)[RUBIN_PEAK_RATE * WARM_UP_SECONDS :], [50, 99]) * 1000
-        print(f"Latency at {count / np.ptp(sent):,.0f} {work}/s: median {median:.0f} ms, p99 {p99:.0f} ms")
+    with on.deployment(workloads.scoring_everything("rubin", on.folder)) as deployment:
+        deployment.settings |= {"cuts": False, "checkpoint_seconds": LATENCY_SECONDS / 2}
+        deployment.settings["input"] |= RUBIN
+        sent, seen = _timed_through(deployment, workloads.rubin_packets(count, "wire"))
+    median, p99 = np.percentile((seen - sent)[RUBIN_PEAK_RATE * WARM_UP_SECONDS :], [50, 99]) * 1000
+    print(f"Latency at {count / np.ptp(sent):,.0f} Rubin packets/s: median {median:.0f} ms, p99 {p99:.0f} ms")
 
 
 def _timed_through(deployment, payloads):
@@ -153,7 +197,8 @@ def _timed_through(deployment, payloads):
 
 
 def main(names=()):
-    parts = {part.__name__: part for part in (replay, epochs, ztf, latency)}
+    parts = {part.__name__: part for part in (ztf, fink, babamul, deep, epochs, latency, replay, guarantee)}
+    keep_freed_memory()  # for the baseline, as a worker does
     with bench() as on:
         for name in names or parts:
             parts[name](on)

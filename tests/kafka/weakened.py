@@ -8,7 +8,7 @@ import time
 
 from broker.cli import main
 from broker.kafka.client.offsets import as_partitions
-from broker.kafka.router import stage as router
+from broker.kafka.router.journal import Origins
 from broker.kafka.scorer import partition, restore
 from broker.kafka.scorer import stage as scorer
 from broker.kafka.scorer.transactions import TransactionEnd, Transactions
@@ -63,7 +63,7 @@ def without_restore():
 
 
 def without_journal():
-    scorer.CurveWatch = scorer.journal_of = router.journal_of = lambda *_: []
+    scorer.CurveWatch = scorer.journal_of = Origins.journal = lambda *_: []
 
 
 if __name__ == "__main__":

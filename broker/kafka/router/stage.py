@@ -25,10 +25,13 @@ from broker.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
-# A batch ends when the input runs dry for LINGER_SECONDS, or at one of the other bounds.
+# A batch is what comes in LINGER_SECONDS, and the backlog that the server then tells of, within bounds.
+# So a live stream waits little, and a backlog spreads the cost of a turn over many alerts.
 LINGER_SECONDS = 0.02
+BACKLOG_WAIT_SECONDS = 0.1
 BATCH_MESSAGES = 16_384
-BATCH_SECONDS = 0.2
+BATCH_POINTS = 2**19
+BATCH_SECONDS = 1.0
 # Payloads are taken and decoded in smaller parts, so that their images are soon freed.
 PART_BYTES = 4 * 2**20
 REGISTRY_RETRY_SECONDS = 2.0
@@ -70,19 +73,26 @@ class Router:
 
     def _decode_batch(self) -> list[Decoded]:
         parts: list[Decoded] = []
-        deadline, taken = time.monotonic() + BATCH_SECONDS, 0
-        while taken < BATCH_MESSAGES and time.monotonic() < deadline:
-            wanted = min(self._part_messages, BATCH_MESSAGES - taken)
-            with self._monitor.stage("fetch"):
-                messages = self._intake.take(wanted, LINGER_SECONDS)
-            self._undecoded += messages
-            if self._undecoded and time.monotonic() >= self._retry_at:
-                parts += self._decode_part()
-            self._intake.hold(bool(self._undecoded))
-            taken += len(messages)
-            if self._undecoded or len(messages) < wanted:
-                break
+        deadline = time.monotonic() + BATCH_SECONDS
+        if taken := self._take(parts, BATCH_MESSAGES, LINGER_SECONDS):
+            backlog = sum(self._intake.lags().values())
+            # A few offsets of lag may be only the markers of transactions, which never come.
+            left = min(backlog, BATCH_MESSAGES - taken) if backlog >= taken else 0
+            while left and taken and not self._undecoded and time.monotonic() < deadline:
+                if sum(len(part.alerts.curves.points) for part in parts) >= BATCH_POINTS:
+                    break
+                left -= (taken := self._take(parts, left, BACKLOG_WAIT_SECONDS))
         return parts
+
+    def _take(self, parts: list[Decoded], most: int, seconds: float) -> int:
+        """Add a part to the batch. Returns the number of messages that came."""
+        with self._monitor.stage("fetch"):
+            messages = self._intake.take(min(self._part_messages, most), seconds)
+        self._undecoded += messages
+        if self._undecoded and time.monotonic() >= self._retry_at:
+            parts += self._decode_part()
+        self._intake.hold(bool(self._undecoded))
+        return len(messages)
 
     def _decode_part(self) -> list[Decoded]:
         """Nothing while the schema registry is down; the messages then wait."""
