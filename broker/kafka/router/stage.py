@@ -74,14 +74,14 @@ class Router:
     def _decode_batch(self) -> list[Decoded]:
         parts: list[Decoded] = []
         deadline = time.monotonic() + BATCH_SECONDS
-        if taken := self._take(parts, BATCH_MESSAGES, LINGER_SECONDS):
-            backlog = sum(self._intake.lags().values())
-            # A few offsets of lag may be only the markers of transactions, which never come.
-            left = min(backlog, BATCH_MESSAGES - taken) if backlog >= taken else 0
-            while left and taken and not self._undecoded and time.monotonic() < deadline:
-                if sum(len(part.alerts.curves.points) for part in parts) >= BATCH_POINTS:
-                    break
-                left -= (taken := self._take(parts, left, BACKLOG_WAIT_SECONDS))
+        taken = self._take(parts, BATCH_MESSAGES, LINGER_SECONDS)
+        left = taken and min(sum(self._intake.lags().values()), BATCH_MESSAGES - taken)
+        while left and taken and not self._undecoded and time.monotonic() < deadline:
+            if sum(len(part.alerts.curves.points) for part in parts) >= BATCH_POINTS:
+                break
+            # A small lag is not waited for, as it may be only the markers of transactions.
+            taken = self._take(parts, left, BACKLOG_WAIT_SECONDS if left > self._part_messages else 0)
+            left -= taken
         return parts
 
     def _take(self, parts: list[Decoded], most: int, seconds: float) -> int:
