@@ -185,6 +185,10 @@ class Config(Settings, frozen=True):
         return [each for each in self.filters if (each.model or self.model) == model]
 
     @property
+    def applied_cuts(self) -> Cuts | None:
+        return Cuts() if self.cuts is True else self.cuts or None
+
+    @property
     def scorer_group(self) -> str:
         return f"{self.name}.scorer"
 
@@ -210,8 +214,8 @@ class Config(Settings, frozen=True):
 
     def digest(self, *model_labels: str) -> str:
         """Of the settings that decide what is published, apart from those that a second worker must share."""
-        cuts = Cuts() if self.cuts is True else self.cuts
-        settings = model_labels, cuts, self.limits, sorted(map(repr, self.filters)), self.catalogues
+        filters = sorted(map(repr, self.filters))
+        settings = model_labels, self.applied_cuts, self.limits, filters, self.catalogues
         return blake2b(repr(settings).encode(), digest_size=4).hexdigest()
 
     def load_pipeline(self) -> Pipeline:

@@ -11,7 +11,8 @@ import numpy as np
 
 from broker.config.deployment import Config
 from broker.curves.changes import CurveWatch
-from broker.kafka.client.cluster import SESSION_MS, Cluster
+from broker.kafka.client.cluster import Cluster
+from broker.kafka.client.settings import SESSION_MS
 from broker.kafka.router.intake import Intake
 from broker.kafka.router.stage import Router
 from broker.kafka.scorer.outputs import Outputs
@@ -112,10 +113,8 @@ class Worker:
 
     def _idle(self, intake: Intake, scorer: Scorer) -> bool:
         """Quiet for long enough, with nothing left for any worker of the group."""
-        limit, quiet = (
-            self._options.exit_when_idle,
-            time.monotonic() - max(intake.active_at, scorer.active_at),
-        )
+        limit = self._options.exit_when_idle
+        quiet = time.monotonic() - max(intake.active_at, scorer.active_at)
         if limit is None or quiet < limit or scorer.waiting_for:
             return False
         return intake.is_done() and not scorer.backlog()

@@ -13,7 +13,7 @@ from confluent_kafka.admin import AclBinding, AclBindingFilter, AclPermissionTyp
 
 from broker.alerts.native import schema
 from broker.errors import BrokerError
-from broker.kafka.client import cluster
+from broker.kafka.client import cluster, connection
 from broker.kafka.client.cluster import Cluster
 from broker.kafka.client.streams import Writer
 from broker.kafka.demo.embedded import embedded_cluster
@@ -220,8 +220,9 @@ def test_a_client_call_that_does_its_work_and_never_returns(deployment, sky, mon
 
 
 def test_a_command_gives_up_on_it(deployment, nowhere, monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(cluster, "CALL_SECONDS", 0.3)
+    monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0)
+    for module in (cluster, connection):
+        monkeypatch.setattr(module, "CALL_SECONDS", 0.3)
     deployment.settings["kafka"]["bootstrap.servers"] = nowhere
     for command in ("check", "tail", "dead-letters"):
         result = deployment.command(command)

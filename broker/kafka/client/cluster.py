@@ -1,4 +1,4 @@
-"""Clients of one Kafka cluster, and what is done when it is down or says no.
+"""What a cluster is asked about its topics, offsets and groups.
 
 Two kinds of admin call can abort librdkafka 2.16. Those sent to a group's coordinator, such as
 `describe_consumer_groups` (its issue 4605), are never made. `list_offsets` and `delete_records` look up their
@@ -7,15 +7,10 @@ meanwhile. So offsets are asked through a consumer, whose look-up shares nothing
 records are deleted only when the leaders are known.
 """
 
-import logging
-import re
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from copy import copy
-from difflib import get_close_matches
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from typing import Any, NamedTuple
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -24,81 +19,24 @@ from confluent_kafka import (
     ConsumerGroupState,
     KafkaError,
     KafkaException,
-    Producer,
     TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AclOperation,
-    AdminClient,
     ClusterMetadata,
     ConfigResource,
     ResourceType,
 )
 
-from broker.config.properties import redact
-from broker.errors import BrokerError, InputError
-from broker.kafka.client.errors import is_passing, is_refusal, way_out
+from broker.errors import BrokerError
+from broker.kafka.client.connection import CALL_SECONDS, Connection
+from broker.kafka.client.errors import is_refusal
 from broker.kafka.client.offsets import LABEL, Place, known_offsets
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
-Client = TypeVar("Client", Consumer, Producer)
-
-# Called again and again during a wait, with its length so far and its cause. It raises to end the wait.
-OnWait = Callable[[float, str], None]
-
-CALL_SECONDS = 3.0  # one try of a blocking call
-PATIENCE_SECONDS = 15.0
-SESSION_MS = 10_000
-MAX_MESSAGE_BYTES = 32 * 2**20
-
-_DEFAULTS = {
-    "client.id": "snbroker",
-    "log_level": 2,  # errors come through the callback
-    "reconnect.backoff.max.ms": 2000,
-    "retry.backoff.ms": 10,
-    "socket.keepalive.enable": True,
-}
-_CONSUMER_DEFAULTS = {
-    "fetch.queue.backoff.ms": 10,  # the client's 1000 stalls a fast consumer
-    "fetch.wait.max.ms": 100,
-    "fetch.max.bytes": 64 * 2**20,  # 1 MB for every partition: with less, the first ones starve the rest
-    "queued.max.messages.kbytes": 32_768,
-    "queued.min.messages": 32_768,
-    "session.timeout.ms": SESSION_MS,
-    "heartbeat.interval.ms": 500,
-    "topic.metadata.refresh.interval.ms": 5000,
-}
-_CONSUMER = {
-    "enable.auto.commit": False,
-    "auto.offset.reset": "error",
-    "isolation.level": "read_committed",
-}
-_PRODUCER_DEFAULTS = {"linger.ms": 50, "batch.num.messages": 100_000}
-# Every writer flushes after each batch, which is what bounds the queue.
-_PRODUCER = {
-    "enable.idempotence": True,
-    "allow.auto.create.topics": False,
-    "message.max.bytes": MAX_MESSAGE_BYTES,
-    "queue.buffering.max.messages": 0,
-    "queue.buffering.max.kbytes": 2**31 - 1,
-}
-
-_USUAL_PROPERTIES = (
-    "bootstrap.servers", "client.id", "compression.type", "group.id", "sasl.mechanism", "sasl.password",
-    "sasl.username", "security.protocol", "session.timeout.ms", "ssl.ca.location", "ssl.certificate.location",
-    "ssl.key.location", "ssl.key.password", "transaction.timeout.ms",
-)  # fmt: skip
 
 
 class TopicGone(BrokerError):
     """A topic was deleted while it was being asked about."""
-
-
-class NoAnswer(Exception):
-    """An impatient call would have had to wait."""
 
 
 class TopicFacts(NamedTuple):
@@ -107,105 +45,12 @@ class TopicFacts(NamedTuple):
     readable: bool
 
 
-def give_up(seconds: float, why: str) -> None:
-    """How a command waits. A worker waits without end."""
-    if seconds > PATIENCE_SECONDS:
-        raise BrokerError(f"Gave up after {PATIENCE_SECONDS:.0f} s of {why}")
-
-
-def _never_wait(seconds: float, why: str) -> None:
-    raise NoAnswer(why)
-
-
 def _not_yet(why: str) -> KafkaException:
     return KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE, why))
 
 
-class Cluster:
-    """Each blocking method waits out an outage for as long as `on_wait` lets it."""
-
-    def __init__(
-        self,
-        properties: Mapping[str, str],
-        on_wait: OnWait = give_up,
-        on_trouble: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._properties, self._on_wait, self._on_trouble = dict(properties), on_wait, on_trouble
-        self.label = f"Kafka at {properties['bootstrap.servers']}"
-        self._refusal: BrokerError | None = None
-        self._trouble, self._quiet_until, self._has_answered = "", 0.0, False
-        self._client_log = logging.Logger("librdkafka", logging.DEBUG)  # silent unless `debug` is set
-        self._client_log.parent = log
-        self._client_log.addFilter(self._redact_record)
-        self.admin: AdminClient = self._client(AdminClient, {}, {})
-        self._askers: deque[Consumer] = deque()  # idle ones, as a consumer serves one thread at a time
-
-    def impatient(self) -> "Cluster":
-        """The same cluster for another thread. Its calls try once, and raise NoAnswer."""
-        other = copy(self)
-        other._on_wait = _never_wait
-        return other
-
-    def consumer(self, fixed: Mapping[str, Any]) -> Consumer:
-        return self._connected(self._client(Consumer, _CONSUMER_DEFAULTS, {**_CONSUMER, **fixed}))
-
-    def producer(self, fixed: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Producer:
-        defaults = {**_PRODUCER_DEFAULTS, **(defaults or {})}
-        return self._connected(self._client(Producer, defaults, {**_PRODUCER, **fixed}))
-
-    def persist(self, call: Callable[[], T]) -> T:
-        """Repeat the call until it gets an answer. Raises KafkaException if that is an error."""
-        started = time.monotonic()
-        while True:
-            try:
-                answer = call()
-            except KafkaException as failure:
-                error = failure.args[0]
-                if not is_passing(error):
-                    raise
-                self.wait(started, error.str())
-                time.sleep(0.05)
-            else:
-                self._trouble, self._has_answered = "", True
-                return answer
-
-    def wait(self, started: float, cause: str) -> None:
-        """One turn of a wait that began at this monotonic time."""
-        self.raise_if_refused()
-        why = redact(f"waiting for {self.label}: {self._trouble or cause}", self._properties)
-        hint = "" if self._has_answered else ". Are the address and `security.protocol` right?"
-        self._on_wait(time.monotonic() - started, why + hint)
-
-    def raise_if_refused(self) -> None:
-        self.admin.poll(0)
-        if self._refusal:
-            raise self._refusal
-
-    def note(self, error: KafkaError) -> None:
-        """Take in an error that a client reports on the side, and that it will itself try to get over."""
-        if is_refusal(error):
-            self._refusal = self.explain(error)
-        elif error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self.warn(error)
-
-    def warn(self, error: KafkaError) -> None:
-        self._trouble = redact(error.str(), self._properties)
-        if time.monotonic() >= self._quiet_until:  # in an outage each client reports many a second
-            self._quiet_until = time.monotonic() + CALL_SECONDS
-            self._on_trouble()
-            log.warning("%s: %s", self.label, self._trouble)
-
-    def explain(self, error: KafkaError) -> BrokerError:
-        text = f"{self.label}: {error.str().rstrip('.')}. {way_out(error)}"
-        return BrokerError(redact(text.rstrip(), self._properties))
-
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        """Turn the client's exceptions into messages for the user."""
-        try:
-            yield
-        except KafkaException as failure:
-            raise self.explain(failure.args[0]) from None
+class Cluster(Connection):
+    """Each method waits out an outage for as long as `on_wait` lets it."""
 
     def metadata(self) -> ClusterMetadata:
         """The servers that are up, and every topic that we may see."""
@@ -333,7 +178,7 @@ class Cluster:
         places, started = list(places), time.monotonic()
 
         def ask() -> dict[Place, int]:
-            with self._asker() as consumer:
+            with self.asker() as consumer:
                 if not self.have_leaders(places, consumer):
                     self._raise_if_gone({topic for topic, _ in places}, started)
                     raise _not_yet("a partition has no leader")
@@ -349,43 +194,10 @@ class Cluster:
 
         return self.persist(ask) if places else {}
 
-    @contextmanager
-    def _asker(self) -> Iterator[Consumer]:
-        """A consumer that reads nothing, and never joins its group."""
-        try:
-            consumer = self._askers.pop()
-        except IndexError:
-            consumer = self._client(Consumer, {}, _CONSUMER | {"isolation.level": "read_uncommitted"})
-        try:
-            consumer.consume(1000, 0)  # its reports would pile up
-            yield consumer
-        finally:
-            self._askers.append(consumer)
-
     def _raise_if_gone(self, topics: set[str], started: float) -> None:
         lasting = time.monotonic() - started > CALL_SECONDS
         if lasting and (gone := topics - self.admin.list_topics(timeout=CALL_SECONDS).topics.keys()):
             raise TopicGone(f"The topic {min(gone)} has been deleted from {self.label}.")
-
-    def _client(self, kind: Callable[..., T], defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> T:
-        callbacks = {"error_cb": self.note, "logger": self._client_log}
-        try:
-            return kind({**_DEFAULTS, **defaults, **self._properties, **fixed, **callbacks})
-        except (KafkaException, TypeError, ValueError) as failure:
-            text = failure.args[0].str() if isinstance(failure, KafkaException) else str(failure)
-            if unknown := re.search('No such configuration property: "(.*)"', text):
-                nearest = get_close_matches(unknown[1], _USUAL_PROPERTIES, n=1)
-                text += f". Did you mean {nearest[0]!r}?" if nearest else ""
-            raise InputError(redact(f"{self.label}: {text}", self._properties)) from None
-
-    def _connected(self, client: Client) -> Client:
-        """Left to itself, a new client takes a second to find its first topic."""
-        self.persist(lambda: client.list_topics(timeout=CALL_SECONDS))
-        return client
-
-    def _redact_record(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args = redact(record.getMessage(), self._properties), None
-        return True
 
 
 def _is_embedded(metadata: ClusterMetadata) -> bool:

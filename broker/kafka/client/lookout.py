@@ -8,7 +8,8 @@ from typing import Generic, TypeVar
 
 from confluent_kafka import KafkaException
 
-from broker.kafka.client.cluster import Cluster, NoAnswer
+from broker.kafka.client.cluster import Cluster
+from broker.kafka.client.connection import NoAnswer
 
 T = TypeVar("T")
 

@@ -7,8 +7,9 @@ from contextlib import closing
 from confluent_kafka import KafkaError, Message
 
 from broker.errors import BrokerError
-from broker.kafka.client.cluster import CALL_SECONDS, Cluster
-from broker.kafka.client.offsets import Place, as_partitions, offset_of, place_of
+from broker.kafka.client.cluster import Cluster
+from broker.kafka.client.connection import CALL_SECONDS
+from broker.kafka.client.offsets import Place, as_partitions, offset_of, place_of, places_of
 
 _READ_MESSAGES = 4096
 _READ_SECONDS = 0.02
@@ -75,7 +76,7 @@ class PartitionReader:
 
 def read_topic(cluster: Cluster, topic: str) -> Iterator[Message]:
     """Every committed message that the topic has now; none if it does not exist."""
-    places = [(topic, number) for number in range(cluster.partition_counts().get(topic, 0))]
+    places = places_of(topic, cluster.partition_counts().get(topic, 0))
     with closing(PartitionReader(cluster)) as reader:
         for messages in reader.read(cluster.oldest(places)):
             yield from messages

@@ -13,7 +13,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from broker.config.deployment import Config
 from broker.errors import BrokerError
-from broker.kafka.client.cluster import Cluster, NoAnswer
+from broker.kafka.client.cluster import Cluster
+from broker.kafka.client.connection import NoAnswer
 from broker.kafka.client.lookout import Lookout
 from broker.kafka.client.offsets import fetched_ends, offset_of
 from broker.kafka.client.streams import OutOfRange, without_errors

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from broker.config.deployment import Config
 from broker.kafka.client.offsets import Place
 from broker.kafka.client.streams import Writer
-from broker.kafka.topics.ledger import Bookmark, Ledger, Watch, now_ms, write_ledger
+from broker.kafka.topics.ledger import Bookmark, Ledger, Watch, write_ledger
+from broker.portal.dates import now_ms
 
 
 class Bookkeeper:

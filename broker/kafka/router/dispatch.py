@@ -1,6 +1,5 @@
 """From input payloads to routed messages: each object's alerts always go to the same partition."""
 
-import time
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
@@ -12,6 +11,7 @@ from broker.core.batch import REJECTIONS, Alerts, Decoded, Reason, Unreadable
 from broker.kafka.client.streams import Writer
 from broker.kafka.topics.messages import MAX_POINTS_PER_ALERT, Formats, partitions_of
 from broker.pipeline import Pipeline
+from broker.portal.dates import now_ms
 
 
 def decode(
@@ -25,7 +25,7 @@ def decode(
     alerts, unreadable, dropped_points = pipeline.decode(payloads, patient, keys)
     heads, too_long = alerts.heads, alerts.curves.lengths > MAX_POINTS_PER_ALERT
     heads["published_ms"] = np.fromiter(published_ms, np.int64, len(payloads)).clip(min=0)[heads["message"]]
-    heads["received_ms"] = int(time.time() * 1000)
+    heads["received_ms"] = now_ms()
     if too_long.any():
         refused = np.unique(heads["message"][too_long])
         cause = f"an alert has more than {MAX_POINTS_PER_ALERT} points"

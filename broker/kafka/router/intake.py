@@ -10,7 +10,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from msgspec.structs import replace
 
 from broker.config.deployment import Config
-from broker.kafka.client.cluster import Cluster, NoAnswer, TopicGone
+from broker.kafka.client.cluster import Cluster, TopicGone
+from broker.kafka.client.connection import NoAnswer
 from broker.kafka.client.lookout import Lookout
 from broker.kafka.client.offsets import (
     LABEL,
@@ -26,8 +27,9 @@ from broker.kafka.router.bookmarks import Bookkeeper
 from broker.kafka.router.keys import SchemaKeys
 from broker.kafka.router.positions import InputTopics, all_places, find_input, unread
 from broker.kafka.router.vanished import QUIET_MS, WATCHED_MS, Auditor, Sights, sights_after
-from broker.kafka.topics.ledger import Bookmark, Ledger, now_ms, read_ledger
+from broker.kafka.topics.ledger import Bookmark, Ledger, read_ledger
 from broker.kafka.topics.loss import refuse_loss
+from broker.portal.dates import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +60,8 @@ class Intake:
         )
         self.keys = SchemaKeys(lambda: source, config.input)
         writer = Writer(own)
-        self._books, self._auditor = (
-            Bookkeeper(writer, config),
-            Auditor(source, own, writer, config, on_doubt),
-        )
+        self._books = Bookkeeper(writer, config)
+        self._auditor = Auditor(source, own, writer, config, on_doubt)
         self._lookout: Lookout[_Look] | None = None
         self._subscribed: InputTopics | None = None
         self._seen_ms = 0
@@ -187,11 +187,8 @@ class Intake:
     def _subscribe(self, topics: InputTopics) -> None:
         """The group then deals out all partitions afresh, even if only an id has changed."""
         wanted = self._config.input
-        if (
-            awaited := [name for name in wanted.names if name not in topics]
-            if topics
-            else wanted.subscription
-        ):
+        awaited = [name for name in wanted.names if name not in topics] if topics else wanted.subscription
+        if awaited:
             log.warning(
                 "Waiting for input topics that do not exist or may not be read: %s", ", ".join(awaited)
             )

@@ -31,7 +31,7 @@ LINGER_SECONDS = 0.02
 BACKLOG_WAIT_SECONDS = 0.1
 BATCH_MESSAGES = 16_384
 BATCH_POINTS = 2**19
-BATCH_SECONDS = 1.0
+BATCH_SECONDS = 0.5
 # Payloads are taken and decoded in smaller parts, so that their images are soon freed.
 PART_BYTES = 4 * 2**20
 REGISTRY_RETRY_SECONDS = 2.0

@@ -17,17 +17,17 @@ from broker.kafka.client.cluster import Cluster, TopicGone
 from broker.kafka.client.offsets import Place
 from broker.kafka.client.streams import Writer
 from broker.kafka.router.positions import InputTopics, all_places
-from broker.kafka.topics.ledger import Bookmark, Ledger, Watch, now_ms, read_ledger, write_ledger
+from broker.kafka.topics.ledger import Bookmark, Ledger, Watch, read_ledger, write_ledger
 from broker.kafka.topics.loss import declare_loss
+from broker.portal.dates import DAY_MS, HOUR_MS, now_ms
 
 log = logging.getLogger(__name__)
 
-_HOUR_MS = 3_600_000
-QUIET_MS = 24 * _HOUR_MS  # a topic that has not grown for so long is finished
+QUIET_MS = DAY_MS  # a topic that has not grown for so long is finished
 WATCHED_MS = 6000  # a topic that is missed so soon after it was seen had a reader to the last
 # How long a topic must stay away: one server can lag, and a reader may still have to write its last offset.
 GRACE_MS = {"stopped": 1000, "released": 1000, "reading": 10_000}
-_USUAL_RETENTION_MS = 7 * 24 * _HOUR_MS
+_USUAL_RETENTION_MS = 7 * DAY_MS
 
 
 class Sight(NamedTuple):
@@ -116,8 +116,8 @@ def absence(source: Cluster, wanted: Input, ledger: Ledger, topics: InputTopics,
     if kept_ms < 0 or away_ms <= kept_ms:
         return ""
     return (
-        f"No worker has watched the input for {away_ms / _HOUR_MS:,.1f} hours, and its cluster keeps "
-        f"messages for {kept_ms / _HOUR_MS:,.1f}"
+        f"No worker has watched the input for {away_ms / HOUR_MS:,.1f} hours, and its cluster keeps "
+        f"messages for {kept_ms / HOUR_MS:,.1f}"
     )
 
 

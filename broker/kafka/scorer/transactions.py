@@ -14,7 +14,8 @@ from uuid import uuid4
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from broker.config.deployment import Config
-from broker.kafka.client.cluster import CALL_SECONDS, Cluster
+from broker.kafka.client.cluster import Cluster
+from broker.kafka.client.connection import CALL_SECONDS
 from broker.kafka.client.errors import is_refusal
 from broker.kafka.client.offsets import as_partitions
 from broker.kafka.scorer.partition import Outbox, Partition

@@ -8,7 +8,8 @@ from typing import Any
 
 from confluent_kafka import KafkaException
 
-from broker.kafka.client.cluster import CALL_SECONDS, Cluster
+from broker.kafka.client.cluster import Cluster
+from broker.kafka.client.connection import CALL_SECONDS
 from broker.kafka.client.errors import is_passing
 from broker.kafka.client.offsets import Place, as_partitions
 

@@ -21,11 +21,12 @@ from broker.kafka.scorer.outputs import Outputs
 from broker.kafka.scorer.transactions import connect
 from broker.kafka.topics.claims import Claimant
 from broker.kafka.topics.creation import try_creating, weaknesses
-from broker.kafka.topics.ledger import now_ms, read_ledger
+from broker.kafka.topics.ledger import read_ledger
 from broker.kafka.topics.loss import refuse_loss
 from broker.kafka.topics.setup import check_layout, check_settings, own_topics
 from broker.pipeline import Pipeline
 from broker.portal.archive.database import ArchiveDown, Database
+from broker.portal.dates import now_ms
 from broker.portal.notify.receivers import receivers_of
 
 _SAMPLE_MESSAGES = 20

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.alerts.cuts import Cuts
 from broker.alerts.forms import Form, advice
 from broker.alerts.native import encode_native
 from broker.config.deployment import Config
@@ -90,7 +89,7 @@ def open_source(
     if inputs.format:
         return Feed(packet_batches(inputs.paths), None)
     model = load_model(config.model)
-    options = reading_options(model, Cuts() if config.cuts is True else config.cuts or None)
+    options = reading_options(model, config.applied_cuts)
     light_curves = read_light_curves(
         inputs.paths, model.survey, metadata, zero_point=zero_point, ids_from_names=ids_from_names, **options
     )

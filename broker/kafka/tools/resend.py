@@ -18,12 +18,10 @@ from broker.kafka.topics.dead_letters import DeadLetter
 from broker.kafka.topics.messages import Formats
 from broker.kafka.topics.setup import prepare_topics
 
-SENT, CUT, UNREADABLE, TOO_LARGE = (
-    "sent on",
-    "failed a cut",
-    "still unreadable",
-    "too large to have been kept",
-)
+SENT = "sent on"
+CUT = "failed a cut"
+UNREADABLE = "still unreadable"
+TOO_LARGE = "too large to have been kept"
 
 
 def resend(cluster: Cluster, config: Config, letters: Iterable[DeadLetter]) -> Counter[str]:

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from broker.config.deployment import Config
 from broker.errors import BrokerError
-from broker.kafka.client.cluster import Cluster, NoAnswer
+from broker.kafka.client.cluster import Cluster
+from broker.kafka.client.connection import NoAnswer
 from broker.kafka.client.streams import Writer
 from broker.kafka.topics.ledger import Claim, read_ledger, write_ledger
 
@@ -91,10 +92,11 @@ class Claimant:
                 raise self._refusal(claim)
 
     def _refusal(self, other: Claim) -> BrokerError:
+        ours, theirs = self._claim.wiring, other.wiring
         differences = "; ".join(
-            f"`{key}` is {other.wiring.get(key)} there and {ours} here"
-            for key, ours in self._claim.wiring.items()
-            if other.wiring.get(key) != ours
+            f"`{key}` is {theirs.get(key, 'unset')} there and {ours.get(key, 'unset')} here"
+            for key in ours | theirs
+            if theirs.get(key) != ours.get(key)
         )
         return BrokerError(
             f"Workers named {self._config.name!r} are running with another configuration: {differences}. "

@@ -2,18 +2,21 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ClusterMetadata, NewTopic  # type: ignore[attr-defined]
 
 from broker.config.deployment import NewTopics
 from broker.errors import BrokerError
-from broker.kafka.client.cluster import CALL_SECONDS, Cluster
+from broker.kafka.client.cluster import Cluster
+from broker.kafka.client.connection import CALL_SECONDS
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 USUAL_REPLICAS = 3
 # A cluster that does not let these be set has them anyway; the check that follows creation makes sure.
@@ -33,12 +36,16 @@ def create_topics(cluster: Cluster, topics: list[Topic], how: NewTopics) -> dict
     counts = cluster.partition_counts()
     for warning in try_creating(cluster, [topic for topic in topics if topic.name not in counts], how):
         log.warning("%s", warning)
+    return await_topics(cluster, [topic.name for topic in topics], cluster.partition_counts)
+
+
+def await_topics(cluster: Cluster, names: Collection[str], ask: Callable[[], dict[str, T]]) -> dict[str, T]:
+    """The first answer that has all these topics."""
     started = time.monotonic()
-    while any(topic.name not in counts for topic in topics):
+    while not (found := ask()).keys() >= set(names):
         cluster.wait(started, "new topics have not appeared yet")
         time.sleep(0.05)
-        counts = cluster.partition_counts()
-    return counts
+    return found
 
 
 def try_creating(

@@ -69,10 +69,8 @@ def dead_letter(message: Message, cause: str, key: bytes | None = None) -> DeadL
 def write_dead_letter(writer: Writer, topic: str, letter: DeadLetter, limit: int) -> None:
     """The payload is cut to fit the topic's limit, so that no message can hold up the stream."""
     key = letter.input_key if len(letter.input_key) < limit // 2 else b""
-    fields, payload = (
-        letter.facts | {"format": FORMAT},
-        letter.payload[: limit - _ROOM_FOR_HEADERS - len(key)],
-    )
+    fields = letter.facts | {"format": FORMAT}
+    payload = letter.payload[: limit - _ROOM_FOR_HEADERS - len(key)]
     headers = {name: str(value).encode(errors="replace") for name, value in fields.items()}
     if key:
         headers["input_key"] = key

@@ -4,7 +4,8 @@ import time
 from collections.abc import Mapping
 
 from broker.errors import BrokerError
-from broker.kafka.client.cluster import CALL_SECONDS, Cluster
+from broker.kafka.client.cluster import Cluster
+from broker.kafka.client.connection import CALL_SECONDS
 from broker.kafka.client.lookout import Lookout
 
 

@@ -1,6 +1,5 @@
 """A small compacted topic with what a deployment must not forget, however long it is stopped."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -89,10 +88,6 @@ class Ledger:
         """That of the topic with this id, or else one that names no id."""
         own, any_id = (Bookmark(*place, 0, each).key for each in (topic_id, ""))
         return self.bookmarks.get(own) or self.bookmarks.get(any_id)
-
-
-def now_ms() -> int:
-    return int(time.time() * 1000)
 
 
 def read_ledger(cluster: Cluster, topic: str) -> Ledger:

@@ -12,10 +12,10 @@ from broker.core.batch import ALERT_HEADER, MAX_ID_BYTES, Alerts
 from broker.core.context import BLANK, CONTEXT_1, TAGS, cells_of, unknown_context
 from broker.core.photometry import POINT, Curves
 from broker.errors import BrokerError, unknown_version
+from broker.portal.journal.entries import MAX_INTERNAL_BYTES
 from broker.surveys import Survey
 
 FORMAT, ROUTED_FORMAT = 1, 2  # the first is that of all other messages
-MAX_INTERNAL_BYTES = 1_000_000  # under Kafka's default limit
 MAX_POINTS_PER_ALERT = 40_000  # so that any one alert fits in a message
 MAX_ALERTS_PER_MESSAGE = 4096
 PROGRESS_KEY = b"\0progress"  # no object id has a NUL

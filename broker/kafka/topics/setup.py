@@ -1,24 +1,25 @@
 """Our topics: the settings that each needs, and the checks that a worker makes of them."""
 
-import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from broker.alerts.avro.faults import MAX_MESSAGE_BYTES
 from broker.config.deployment import Config
 from broker.errors import BrokerError
-from broker.kafka.client.cluster import MAX_MESSAGE_BYTES, Cluster
+from broker.kafka.client.cluster import Cluster
 from broker.kafka.client.streams import Writer
-from broker.kafka.topics.creation import Topic, create_topics
+from broker.kafka.topics.creation import Topic, await_topics, create_topics
 from broker.kafka.topics.ledger import TopicLayout, read_ledger, write_ledger
 from broker.kafka.topics.loss import declare_loss
-from broker.kafka.topics.messages import MAX_INTERNAL_BYTES, other_survey
+from broker.kafka.topics.messages import other_survey
+from broker.portal.dates import DAY_MS, HOUR_MS
+from broker.portal.journal.entries import MAX_INTERNAL_BYTES
 from broker.surveys import Survey
 
 DEAD_LETTER_BYTES = 8_000_000  # the most that the usual hosted clusters allow
-_HOUR_MS = 3_600_000
 _BATCH_OVERHEAD_BYTES = 1024
 # Only closed segments are compacted or freed, so they are kept short.
-_SHORT_SEGMENTS = {"segment.bytes": str(64 * 2**20), "segment.ms": str(4 * _HOUR_MS)}
+_SHORT_SEGMENTS = {"segment.bytes": str(64 * 2**20), "segment.ms": str(4 * HOUR_MS)}
 
 
 class Topics(NamedTuple):
@@ -35,11 +36,11 @@ def own_topics(config: Config) -> list[Topic]:
     compacted = {"cleanup.policy": "compact"}
     letters = {
         "cleanup.policy": "compact,delete",
-        "retention.ms": str(30 * 24 * _HOUR_MS),
+        "retention.ms": str(30 * DAY_MS),
         "max.message.bytes": str(DEAD_LETTER_BYTES),
     }
     days = config.new_topics.retention_days
-    records = {"retention.ms": "-1" if days == "forever" else str(round(days * 24 * _HOUR_MS))}
+    records = {"retention.ms": "-1" if days == "forever" else str(round(days * DAY_MS))}
     return [
         Topic(config.routed, kept, _SHORT_SEGMENTS),
         Topic(config.state, compacted, _SHORT_SEGMENTS | {"min.cleanable.dirty.ratio": "0.25"}),
@@ -73,7 +74,9 @@ def prepare_topics(cluster: Cluster, config: Config, survey: Survey, accept_loss
     if layout is None:
         layout = TopicLayout(survey.name, survey.bands, counts[config.routed])
         write_ledger(Writer(cluster), config.ledger, [layout])
-    return Topics(counts[config.routed], _topic_ids(cluster, list(limits)), limits[config.dead_letters])
+    found = await_topics(cluster, limits, lambda: cluster.describe(limits.__contains__))
+    ids = {name: facts.id for name, facts in found.items()}
+    return Topics(counts[config.routed], ids, limits[config.dead_letters])
 
 
 def check_layout(
@@ -117,11 +120,3 @@ def check_settings(cluster: Cluster, topics: list[Topic]) -> dict[str, int]:
                 f"kafka-configs.sh --bootstrap-server SERVER --alter --topic {topic.name} --add-config {cure}"
             )
     return limits
-
-
-def _topic_ids(cluster: Cluster, names: list[str]) -> dict[str, str]:
-    started = time.monotonic()
-    while len(found := cluster.describe(names.__contains__)) < len(names):
-        cluster.wait(started, "new topics have not appeared yet")
-        time.sleep(0.05)
-    return {name: facts.id for name, facts in found.items()}

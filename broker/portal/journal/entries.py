@@ -9,6 +9,7 @@ from broker.core.arrays import Array
 from broker.errors import unknown_version
 
 FORMAT = 1
+MAX_INTERNAL_BYTES = 1_000_000  # of any message that workers pack; under Kafka's default limit
 _MAGIC = b"SNJ"
 
 Kind: TypeAlias = Literal["double", "integer", "text"]

@@ -13,6 +13,7 @@ from broker.core.sources import EARLIEST_MJD, LATEST_MJD
 from broker.portal.dates import mjd_of_unix
 from broker.portal.journal.entries import (
     KINDS,
+    MAX_INTERNAL_BYTES,
     Entry,
     Kind,
     OutcomesEntry,
@@ -26,7 +27,6 @@ from broker.portal.journal.entries import (
 from broker.records.fields import Choices, RecordField
 from broker.scoring.bundle import Model
 
-MAX_BYTES = 1_000_000  # under Kafka's default limit
 _ALERTS_PER_MESSAGE_BITS = 22
 _CONTEXT_NUMBERS = [field.name for field in CONTEXT_FIELDS if field.type != "string"]
 
@@ -150,6 +150,6 @@ def _messages(entry: Callable[[slice], Entry], start: int, stop: int) -> list[by
     if start == stop:
         return []
     message, middle = pack(entry(slice(start, stop))), (start + stop) // 2
-    if len(message) <= MAX_BYTES or middle == start:
+    if len(message) <= MAX_INTERNAL_BYTES or middle == start:
         return [message]
     return _messages(entry, start, middle) + _messages(entry, middle, stop)

@@ -158,7 +158,8 @@ def test_records_passes_and_curves_from_before_the_journal_are_taken_once(
 
 
 def test_a_kafka_that_is_not_there_is_shown(deployment, quick, monkeypatch):
-    monkeypatch.setattr("broker.kafka.client.cluster.CALL_SECONDS", 0.5)
+    for module in ("cluster", "connection"):
+        monkeypatch.setattr(f"broker.kafka.client.{module}.CALL_SECONDS", 0.5)
     deployment.settings["kafka"] = {"bootstrap.servers": f"127.0.0.1:{free_ports()}"}
     with running_portal(deployment) as vitals:
         eventually(lambda: "Connection refused" in (vitals.kafka_problem or ""))

@@ -12,7 +12,8 @@ from broker.kafka.client.offsets import LABEL
 from broker.kafka.router import stage, vanished
 from broker.kafka.router.intake import Intake
 from broker.kafka.router.vanished import QUIET_MS, Sight, Verdict, judge
-from broker.kafka.topics.ledger import Bookmark, Watch, now_ms, read_ledger, write_ledger
+from broker.kafka.topics.ledger import Bookmark, Watch, read_ledger, write_ledger
+from broker.portal.dates import now_ms
 from tests.kafka.deployment import eventually
 from tests.kafka.fixtures import NEEDS_KAFKA
 from tests.kafka.sky import Audit

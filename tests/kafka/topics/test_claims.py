@@ -35,6 +35,16 @@ def test_a_second_configuration_is_refused_until_the_first_has_stopped(deploymen
     deployment.run()
 
 
+def test_a_refusal_names_a_key_that_only_the_running_workers_have(deployment):
+    plain = deployment.settings["input"] | {"format": "ztf"}
+    deployment.settings |= {"model": "ztf", "input": plain | {"broker": "fink"}}
+    with deployment.running():
+        deployment.settings["input"] = plain
+        own = Cluster(deployment.config.own_properties())
+        with pytest.raises(BrokerError, match=r"`input\.broker` is fink there and unset here"):
+            Claimant(own, own, deployment.config).ask()
+
+
 def test_model_cuts_and_filters_can_change_one_worker_at_a_time(deployment):
     with deployment.running() as old:
         deployment.settings |= {"model": "spcc-compact", "cuts": False}

@@ -11,7 +11,8 @@ from broker.core.photometry import FORCED
 from broker.curves import CurveStore, Limits
 from broker.curves.clock import EventClock
 from broker.errors import BrokerError
-from broker.kafka.topics.messages import MAX_INTERNAL_BYTES, MAX_POINTS_PER_ALERT, Formats, partitions_of
+from broker.kafka.topics.messages import MAX_POINTS_PER_ALERT, Formats, partitions_of
+from broker.portal.journal.entries import MAX_INTERNAL_BYTES
 from broker.surveys import DES, LSST
 from tests.synthetic import alerts_of, point
 

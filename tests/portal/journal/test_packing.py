@@ -9,7 +9,7 @@ from tests.synthetic import alerts_of, point
 
 
 def test_a_batch_too_large_for_one_message_arrives_whole(make_rig, monkeypatch):
-    monkeypatch.setattr(packing, "MAX_BYTES", 5000)
+    monkeypatch.setattr(packing, "MAX_INTERNAL_BYTES", 5000)
     rig = make_rig(
         filters=[{"name": "late", "topic": "late", "where": "revision in (9, 12)", "explain": True}]
     )
