@@ -11,17 +11,50 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import CPUDispatcher, cpu_target
 
-_PYTHON_ENTRY = "_ZN7cpython"
+_PYTHON_ENTRY, _COMPILED = "_ZN7cpython", "_ZN"
+_COUNTING = ("NRT_incref", "NRT_decref")
+
+
+def _returns_reference(function: Any) -> bool:
+    """A result is written through the first argument. An array in it is a struct with pointers."""
+    result = str(getattr(function.args[0].type, "pointee", ""))
+    return "{" in result and "*" in result
+
+
+def _drop_reference_counts(function: Any) -> None:
+    """A function that neither gets nor gives a reference only borrows arrays, which its caller keeps alive.
+
+    Its counting is atomic, and LLVM would leave much of it in the loops.
+    """
+    calls = [
+        each for block in function.blocks for each in block.instructions if isinstance(each, ir.CallInstr)
+    ]
+    counts = {id(call) for call in calls if call.callee.name in _COUNTING}
+    called = {function, *(call.callee for call in calls if id(call) not in counts)}
+    for each in called:
+        if not isinstance(each, ir.Function) or each.name.startswith(("NRT_", "numba_")):
+            return
+        if each.name.startswith(_COMPILED) and _returns_reference(each):
+            return
+    for block in function.blocks:
+        block.instructions[:] = [each for each in block.instructions if id(each) not in counts]
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
     """Without an entry for Python, its code is only ever linked into other libraries."""
 
     _has_entry = False
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.name.startswith(_COMPILED) and not function.name.startswith(_PYTHON_ENTRY):
+                _drop_reference_counts(function)
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         """numba sets up its passes anew for each function, even for one that is only declared."""

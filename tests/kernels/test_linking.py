@@ -1,4 +1,6 @@
 import gc
+import re
+import sys
 
 import numba
 import numpy as np
@@ -28,3 +30,31 @@ def test_other_users_of_numba_can_call_what_was_compiled_for_a_kernel():
     inline(lambda size: np.zeros(size, np.int16))(1)
     assert numba.njit(lambda size: np.zeros(size, np.int16))(2).tolist() == [0, 0]
     assert numba.cfunc("int64(int64)")(lambda size: len(np.zeros(size, np.int16))).ctypes(3) == 3
+
+
+@inline
+def ends(values):
+    inner = values[1:-1]
+    return inner[0] + inner[-1]
+
+
+@inline
+def inner_part(values):
+    return values[1:-1]
+
+
+@inline
+def borrow_and_own(values):
+    return ends(values) + ends(inner_part(values)) + ends(tail(values, 2)), inner_part(values)
+
+
+def test_only_a_function_that_borrows_goes_without_reference_counts():
+    values = np.arange(9.0)
+    before = sys.getrefcount(values)
+    result, part = borrow_and_own(values)
+    assert (result, part.tolist()) == (26, values[1:-1].tolist())
+    del part
+    assert sys.getrefcount(values) == before
+    counted = ["@NRT_" in "".join(each._twin.inspect_llvm().values()) for each in (inner_part, tail)]
+    assert counted == [True, True]
+    assert not re.search("call.*@NRT_", "".join(ends._twin.inspect_llvm().values()))
