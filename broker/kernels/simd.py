@@ -1,7 +1,7 @@
-"""`Floats`: eight float32 values that a kernel adds, multiplies or divides at once.
+"""`Floats`: eight float32 values, or sixteen if they are wide, that a kernel works on at once.
 
 numba does not vectorise loops this short, so the type is spelt out in LLVM, which maps it to whatever
-vector instructions the machine has. A plain number in an expression stands for eight copies of itself.
+vector instructions the machine has. A plain number in an expression stands for as many copies of itself.
 """
 
 import math
@@ -9,36 +9,58 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 from broker.kernels.jit import inline
 
-WIDTH = 8
+WIDTH, WIDE = 8, 16
 Floats = Any  # for annotations
 
-_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
-_MANTISSA_BITS, _EXPONENT_BIAS = ir.Constant(_INTEGERS, [23] * WIDTH), ir.Constant(_INTEGERS, [127] * WIDTH)
+_CACHE_LINE = 64
+_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _LN2, _SQRT2 = math.log(2), math.sqrt(2)
 
 
 class _FloatsType(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, width: int) -> None:
+        super().__init__(f"Floats{width}")
+        self.width = width
+        self.vector, self.integers = (
+            ir.VectorType(ir.FloatType(), width),
+            ir.VectorType(ir.IntType(32), width),
+        )
 
 
 class _RowsType(types.Type):  # type: ignore[misc]
     """Memory seen as a sequence of Floats. Indices are not checked, and a negative one does not wrap."""
 
+    def __init__(self, row: _FloatsType) -> None:
+        super().__init__(f"Rows{row.width}")
+        self.row, self.pointer = row, row.vector.as_pointer()
 
-_floats, _rows = _FloatsType("Floats"), _RowsType("FloatsRows")
-register_model(_FloatsType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
-register_model(_RowsType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS.as_pointer()))
+
+_floats, _wide = _FloatsType(WIDTH), _FloatsType(WIDE)
+register_model(_FloatsType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
+register_model(_RowsType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.pointer))
+
+
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy that begins a cache line, so that no row of Floats straddles two."""
+    spare = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, spare, -spare.ctypes.data % _CACHE_LINE)
+    copy[...] = array
+    return copy
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(_INTEGERS, order))
+    return builder.shuffle_vector(
+        vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    )
 
 
 def repeated(builder: Any, value: Any, size: int) -> Any:
@@ -48,20 +70,20 @@ def repeated(builder: Any, value: Any, size: int) -> Any:
     return builder.shuffle_vector(builder.insert_element(empty, value, ir.IntType(32)(0)), empty, zeros)
 
 
-def _as_floats(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    return (
-        value
-        if kind == _floats
-        else repeated(builder, context.cast(builder, value, kind, types.float32), WIDTH)
-    )
+def _as_floats(context: Any, builder: Any, value: Any, kind: Any, wanted: _FloatsType) -> Any:
+    if kind == wanted:
+        return value
+    return repeated(builder, context.cast(builder, value, kind, types.float32), wanted.width)
 
 
 def _define_arithmetic(instruction: str, *operators: Callable[..., Any]) -> None:
     def result(left: Any, right: Any) -> Any:
-        return _floats if _floats in (left, right) else None
+        kinds = {kind for kind in (left, right) if isinstance(kind, _FloatsType)}
+        return kinds.pop() if len(kinds) == 1 else None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = (_as_floats(context, builder, *pair) for pair in zip(values, signature.args, strict=True))
+        pairs = zip(values, signature.args, strict=True)
+        operands = (_as_floats(context, builder, *pair, signature.return_type) for pair in pairs)
         return getattr(builder, instruction)(*operands, flags=["contract"])
 
     for function in operators:
@@ -74,11 +96,10 @@ _define_arithmetic("fadd", operator.add, operator.iadd)
 _define_arithmetic("fsub", operator.sub, operator.isub)
 _define_arithmetic("fmul", operator.mul, operator.imul)
 _define_arithmetic("fdiv", operator.truediv)
-type_callable(operator.getitem)(
-    lambda context: lambda owner, index: {_rows: _floats, _floats: types.float32}.get(owner)
-)
+_ITEMS = dict.fromkeys((_floats, _wide), types.float32) | {_RowsType(kind): kind for kind in (_floats, _wide)}
+type_callable(operator.getitem)(lambda context: lambda owner, index: _ITEMS.get(owner))
 type_callable(operator.setitem)(
-    lambda context: lambda owner, index, value: types.none if owner == _rows else None
+    lambda context: lambda owner, index, value: types.none if isinstance(owner, _RowsType) else None
 )
 
 
@@ -96,38 +117,52 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 @lower_builtin(operator.setitem, _RowsType, types.Integer, types.Any)  # type: ignore[untyped-decorator]
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     index = context.cast(builder, values[1], signature.args[1], types.intp)
-    stored = _as_floats(context, builder, values[2], signature.args[2])
+    stored = _as_floats(context, builder, values[2], signature.args[2], signature.args[0].row)
     builder.store(stored, builder.gep(values[0], [index]), align=4)
     return context.get_dummy_value()
 
 
+def _viewer(rows: _RowsType) -> Any:
+    def view(typing: Any, array: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.bitcast(context.make_array(array)(context, builder, values[0]).data, rows.pointer)
+
+        return (rows(array), generate) if array.dtype == types.float32 and array.layout == "C" else None
+
+    return intrinsic(view)
+
+
+def _reserver(rows: _RowsType) -> Any:
+    def reserve(typing: Any, count: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            memory = cgutils.alloca_once(builder, ir.ArrayType(rows.row.vector, count.literal_value))
+            return builder.bitcast(memory, rows.pointer)
+
+        return (rows(count), generate) if isinstance(count, types.IntegerLiteral) else None
+
+    return intrinsic(prefer_literal=True)(reserve)
+
+
+# A contiguous float32 array as rows of Floats. The array must come from the function's caller.
+rows_of, wide_rows_of = _viewer(_RowsType(_floats)), _viewer(_RowsType(_wide))
+# A constant number of rows, not yet filled, that last until the function returns.
+local_rows, local_wide_rows = _reserver(_RowsType(_floats)), _reserver(_RowsType(_wide))
+
+
 @intrinsic  # type: ignore[untyped-decorator]
-def rows_of(typing: Any, array: Any) -> Any:
-    """A contiguous float32 array as rows of Floats. The array must come from the kernel's caller."""
-
+def filled_like(typing: Any, floats: Any, number: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        return builder.bitcast(data, _FLOATS.as_pointer())
+        return _as_floats(context, builder, values[1], number, floats)
 
-    return (_rows(array), generate) if array.dtype == types.float32 and array.layout == "C" else None
-
-
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def local_rows(typing: Any, count: Any) -> Any:
-    """A constant number of rows, not yet filled, that last until the function returns."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        memory = cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, count.literal_value))
-        return builder.bitcast(memory, _FLOATS.as_pointer())
-
-    return (_rows(count), generate) if isinstance(count, types.IntegerLiteral) else None
+    return floats(floats, number), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def filled(typing: Any, number: Any) -> Any:
-    return _floats(number), lambda context, builder, _, values: _as_floats(
-        context, builder, values[0], number
-    )
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _as_floats(context, builder, values[0], number, _floats)
+
+    return _floats(number), generate
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:
@@ -135,19 +170,23 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
 
 
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    for distance in (4, 2, 1):
-        vector = combine(vector, _shuffle(builder, vector, [lane ^ distance for lane in range(WIDTH)]))
+    distance = width = vector.type.count
+    while distance := distance // 2:
+        vector = combine(vector, _shuffle(builder, vector, [lane ^ distance for lane in range(width)]))
     return builder.extract_element(vector, ir.IntType(32)(0))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def larger(typing: Any, left: Any, right: Any) -> Any:
-    return _floats(_floats, _floats), lambda context, builder, _, values: _larger(builder, *values)
+def larger(typing: Any, floats: Any, other: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _larger(builder, values[0], _as_floats(context, builder, values[1], other, floats))
+
+    return floats(floats, other), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def total(typing: Any, floats: Any) -> Any:
-    return types.float32(_floats), lambda context, builder, _, values: _fold(builder, values[0], builder.fadd)
+    return types.float32(floats), lambda context, builder, _, values: _fold(builder, values[0], builder.fadd)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -155,14 +194,14 @@ def largest(typing: Any, floats: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _fold(builder, values[0], lambda left, right: _larger(builder, left, right))
 
-    return types.float32(_floats), generate
+    return types.float32(floats), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def next_lane(typing: Any, floats: Any) -> Any:
     """Lane i takes the value of lane i + 1; the last keeps its own."""
-    order = [*range(1, WIDTH), WIDTH - 1]
-    return _floats(_floats), lambda context, builder, _, values: _shuffle(builder, values[0], order)
+    order = [*range(1, floats.width), floats.width - 1]
+    return floats(floats), lambda context, builder, _, values: _shuffle(builder, values[0], order)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -170,10 +209,10 @@ def _binary_exponent(typing: Any, floats: Any) -> Any:
     """floor(log2(x)) of positive numbers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        biased = builder.lshr(builder.bitcast(values[0], _INTEGERS), _MANTISSA_BITS)
-        return builder.sitofp(builder.sub(biased, _EXPONENT_BIAS), _FLOATS)
+        biased = builder.lshr(builder.bitcast(values[0], floats.integers), floats.integers(_MANTISSA_BITS))
+        return builder.sitofp(builder.sub(biased, floats.integers(_EXPONENT_BIAS)), floats.vector)
 
-    return _floats(_floats), generate
+    return floats(floats), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -181,10 +220,10 @@ def _power_of_two(typing: Any, floats: Any) -> Any:
     """2 ** trunc(x), for x from -126 to 127."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        biased = builder.add(builder.fptosi(values[0], _INTEGERS), _EXPONENT_BIAS)
-        return builder.bitcast(builder.shl(biased, _MANTISSA_BITS), _FLOATS)
+        biased = builder.add(builder.fptosi(values[0], floats.integers), floats.integers(_EXPONENT_BIAS))
+        return builder.bitcast(builder.shl(biased, floats.integers(_MANTISSA_BITS)), floats.vector)
 
-    return _floats(_floats), generate
+    return floats(floats), generate
 
 
 @inline
@@ -204,13 +243,13 @@ def log(x: Floats) -> Floats:
     """ln(2^n m) = n ln 2 + 2 artanh((m - 1) / (m + 1)), by its series."""
     n, m = split_exponent(x)
     s = (m - 1) / (m + 1)
-    return n * _LN2 + s * (2 + s * s * (2 / 3 + s * s * (2 / 5)))
+    return n * _LN2 + s * (2 + s * s * (2 / 3 + s * s * (2 / 5 + s * s * (2 / 7))))
 
 
 @inline
 def exp(x: Floats) -> Floats:
     """For x up to 0, and no less than exp(-60): 2^n exp(r), with a series for the small remainder r."""
-    x = larger(x, filled(-60))
+    x = larger(x, -60)
     power = _power_of_two(x * (1 / _LN2) - 0.5)
     r = x - _binary_exponent(power) * _LN2
-    return power * (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120))))))
+    return power * (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))))

@@ -10,10 +10,9 @@ from broker.core.photometry import Curves
 from broker.errors import InputError
 from broker.features.base import Extractor, Feature, FeatureSet, Learnt
 from broker.features.shape.cells import Cells, count_cells, gather_cells
-from broker.features.shape.columns import MEASURES, list_columns
-from broker.features.shape.gaussian_process import new_workspace, optics_of
-from broker.features.shape.measure import ANCHOR, Workspace, measure_curves, trace_curves
-from broker.features.shape.statistics import TALLY
+from broker.features.shape.columns import list_columns
+from broker.features.shape.gaussian_process import optics_of
+from broker.features.shape.measure import ANCHOR, measure_curves, trace_curves
 from broker.features.shape.templates import match_templates, read_templates
 from broker.kernels.simd import WIDTH
 from broker.surveys import Survey
@@ -58,7 +57,7 @@ class Shape:
     def measure_into(self, curves: Curves, rows: Array, first_column: int) -> Array:
         """Returns the anchors."""
         anchors = np.empty(curves.size, ANCHOR)
-        measure_curves(*curves, self.optics, self._positions, _workspace(curves), anchors, rows, first_column)
+        measure_curves(*curves, self.optics, self._positions, anchors, rows, first_column)
         return anchors
 
     def measure_with_cells(self, curves: Curves, spare_columns: int = 0) -> tuple[Array, Cells]:
@@ -69,14 +68,8 @@ class Shape:
         """The fit in nJy, [time, channel], where curve i has the times `mjd[starts[i]:starts[i + 1]]`."""
         flux = np.zeros((len(mjd), WIDTH), np.float32)
         times = np.array(mjd, np.float64)
-        trace_curves(curves.offsets, curves.points, self.optics, _workspace(curves), starts, times, flux)
+        trace_curves(curves.offsets, curves.points, self.optics, starts, times, flux)
         return flux[:, : self.channels]
-
-
-def _workspace(curves: Curves) -> Workspace:
-    measures = np.empty(1, MEASURES)
-    visits, updates = new_workspace(int(curves.lengths.max(initial=0)))
-    return Workspace(visits, updates, np.empty(WIDTH, TALLY), measures, measures.view(np.float32))
 
 
 def fit_curve(curve: Curves, survey: Survey, mjd: Array) -> Array:

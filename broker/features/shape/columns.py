@@ -1,6 +1,7 @@
 """The name, unit and meaning of each measured feature, and where the kernel writes it."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -84,7 +85,7 @@ _SINGLE = (
 _SINGLE_NAMES = [feature.name for feature in _SINGLE]
 
 # Everything measured of one curve, with room for WIDTH channels. All of it is float32.
-MEASURES = np.dtype(
+_FIELDS: Any = np.dtype(
     [
         *((name, "f4") for name in _SINGLE_NAMES),
         ("flux", "f4", len(FLUX_PHASES)),
@@ -97,6 +98,8 @@ MEASURES = np.dtype(
         *((name, "f4", WIDTH) for name in ("peak_colour", "latest_colour", "highest", "scatter")),
     ]
 )
+# The field `floats` lies over all the others.
+MEASURES = np.dtype(_FIELDS.fields | {"floats": (("f4", _FIELDS.itemsize // 4), 0)})
 
 
 def _when(phase: float) -> tuple[str, str]:
@@ -121,7 +124,7 @@ def list_columns(channels: list[str]) -> tuple[tuple[Feature, ...], Array]:
     """The features for channels of these names, and the position of each among a MEASURES record's floats."""
     features: list[Feature] = []
     positions: list[int] = []
-    numbered = np.arange(MEASURES.itemsize // 4, dtype=np.float32).view(MEASURES)
+    numbered = np.arange(_FIELDS.itemsize // 4, dtype=np.float32).view(_FIELDS)
 
     def add(field: str, group: list[Feature], row: int = 0) -> None:
         first = int(numbered[field].flat[0]) + row * WIDTH

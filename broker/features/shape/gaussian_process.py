@@ -6,6 +6,9 @@ In time this Matérn process is a linear system whose state is the flux and its 
 Kalman filter and its adjoint give alpha = (covariance + noise)⁻¹ flux exactly, and the mean at any time
 is the sum of alpha times the covariance with each point, which two more sweeps gather. Bands lie in the
 lanes of `Floats`. Fluxes are in units of the curve's scale.
+
+A curve that begins with all of the one before, as the epochs of a file do, resumes the filter unless its
+scale has changed. The steps are those of a fresh fit, and so are the bits of the result.
 """
 
 import math
@@ -15,7 +18,7 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.kernels.jit import inline
-from broker.kernels.simd import WIDTH, Floats, filled, local_rows, rows_of, total
+from broker.kernels.simd import WIDTH, Floats, filled, rows_of, total
 from broker.surveys import MAX_BANDS, Survey
 
 TIME_SCALE_DAYS = 30.0
@@ -42,23 +45,44 @@ OPTICS = np.dtype(
 # at u = √3 days / 30 beyond it. `step` is u from the visit before, and `decay` is exp(-step).
 VISIT = np.dtype(
     [
+        *((name, "f4", WIDTH) for name in ("own", "past_level", "past_tail", "future_level", "future_tail")),
         ("mjd", "f8"),
-        ("stop", "i8"),
+        ("start", "i8"),
         ("step", "f4"),
         ("decay", "f4"),
         ("mean", "f4"),
-        ("slope", "f4"),
-        *((name, "f4", WIDTH) for name in ("own", "past_level", "past_tail", "future_level", "future_tail")),
+        ("spare", "f4"),
     ]
 )
-_UPDATE = np.dtype([("flux_gain", "f4", WIDTH), ("slope_gain", "f4", WIDTH), ("innovation", "f4")])
-_COVARIANCE_ROWS = 4 * WIDTH
+# What the filter did for one point. Here and in VISIT, `spare` keeps the rows of Floats aligned.
+UPDATE = np.dtype(
+    [
+        *((name, "f4", WIDTH) for name in ("flux_gain", "slope_gain")),
+        ("innovation", "f4"),
+        ("variance", "f4"),
+        ("channel", "i8"),
+        ("spare", "f4", 4),
+    ]
+)
+# Where the filter stands. `excess` is D = state covariance - prior covariance, which advances as A D Aᵀ.
+# Each channel has four rows of it: flux with fluxes, flux with slopes, slope with fluxes, slope with slopes.
+FILTER = np.dtype(
+    [
+        ("excess", "f4", (4 * WIDTH, WIDTH)),
+        ("flux", "f4", WIDTH),
+        ("slope", "f4", WIDTH),
+        ("visits", "i8"),
+        ("scale", "f8"),
+        *((name, "f4") for name in ("best_snr", "best_flux", "sure_flux")),
+    ]
+)
 
 
 class Fit(NamedTuple):
     visits: int
     scale: float  # nJy
     misfit: float  # mean over points of (residual / error)², with the error floor
+    kept: int  # how many points the filter did not have to take again
 
 
 def optics_of(survey: Survey, bands: Array) -> Array:
@@ -81,11 +105,6 @@ def optics_of(survey: Survey, bands: Array) -> Array:
     return optics
 
 
-def new_workspace(longest: int) -> tuple[Array, Array]:
-    """The visits and updates for curves of up to this many points."""
-    return np.empty(longest, VISIT), np.empty(longest, _UPDATE)
-
-
 @inline
 def get(field: Array) -> Floats:
     """A record's field of WIDTH values."""
@@ -93,86 +112,72 @@ def get(field: Array) -> Floats:
 
 
 @inline
-def _flux_scale(points: Array) -> float:
+def _flux_scale(points: Array, known: int, state: Any) -> Any:
     """The flux of the most significant point, or any flux that is surely higher; at least one error."""
-    best_snr, best_flux, surely = np.float32(-1), np.float32(0), np.float32(0)
-    for index in range(len(points)):
-        flux, error = abs(points[index]["flux"]), points[index]["flux_err"]
+    if known == 0:
+        state["best_snr"], state["best_flux"], state["sure_flux"] = -1, 0, 0
+    best_snr, best_flux, surely = state["best_snr"], state["best_flux"], state["sure_flux"]
+    for index in range(known, len(points)):
+        point = points[np.uintp(index)]
+        flux, error = abs(point["flux"]), point["flux_err"]
         surely = max(surely, flux - np.float32(3) * error)
         if flux / error > best_snr:
             best_snr, best_flux = flux / error, max(flux, error)
-    return float(max(best_flux, surely))
+    state["best_snr"], state["best_flux"], state["sure_flux"] = best_snr, best_flux, surely
+    return np.float64(max(best_flux, surely))
 
 
 @inline
-def _variance(point: Any, per_njy: float) -> Any:
-    return np.float32(min(point["flux_err"] * per_njy, _LARGEST) ** 2 + ERROR_FLOOR**2)
+def _advance(flux: Floats, slope: Floats, step: Any, decay: Any) -> tuple[Floats, Floats]:
+    """The transition A = exp(-u) [[1 + u, u], [-u, 1 - u]] from the visit before."""
+    change = (flux + slope) * (step * decay)
+    return flux * decay + change, slope * decay - change
 
 
 @inline
-def _find_visits(points: Array, visits: Array) -> int:
-    count, start = 0, -math.inf
-    for index in range(len(points)):
-        mjd = points[index]["mjd"]
-        if mjd - start > VISIT_DAYS:
+def _filter(points: Array, kept: int, optics: Any, state: Any, visits: Array, updates: Array) -> None:
+    """The Kalman filter, from where it stood after the first `kept` points."""
+    prior, excess, channels = rows_of(optics["covariance"]), rows_of(state["excess"]), optics["channels"]
+    if kept == 0:
+        for row in range(4 * channels):
+            excess[row] = 0
+        rows_of(state["flux"])[0] = rows_of(state["slope"])[0] = state["visits"] = 0
+    flux, slope, count, per_njy = get(state["flux"]), get(state["slope"]), state["visits"], 1 / state["scale"]
+    began = visits[np.uintp(count - 1)]["mjd"] if count else -math.inf
+    for index in range(kept, len(points)):
+        point, update = points[np.uintp(index)], updates[np.uintp(index)]
+        if point["mjd"] - began > VISIT_DAYS:
             visit = visits[np.uintp(count)]
             # Beyond 20 time scales nothing is remembered, and smaller numbers would be slow.
-            step = np.float32(min(_RATE * (mjd - start), 20.0))
-            visit["mjd"], visit["step"], visit["decay"] = mjd, step, math.exp(-step)
-            count, start = count + 1, mjd
-        visits[np.uintp(count - 1)]["stop"] = index + 1
-    return count
+            step = np.float32(min(_RATE * (point["mjd"] - began), 20.0))
+            decay, count, began = math.exp(-step), count + 1, point["mjd"]
+            visit["mjd"], visit["start"], visit["step"], visit["decay"] = began, index, step, decay
+            flux, slope = _advance(flux, slope, step, decay)
+            for row in range(0, 4 * channels, 4):
+                ff, fs = _advance(excess[row], excess[row + 1], step, decay)
+                sf, ss = _advance(excess[row + 2], excess[row + 3], step, decay)
+                excess[row], excess[row + 2] = _advance(ff, sf, step, decay)
+                excess[row + 1], excess[row + 3] = _advance(fs, ss, step, decay)
+        seen = optics["channel_of"][point["band"]]
+        variance = np.float32(min(point["flux_err"] * per_njy, _LARGEST) ** 2 + ERROR_FLOOR**2)
+        with_flux, with_slope = prior[seen] + excess[4 * seen], excess[4 * seen + 1]
+        precision = np.float32(1) / (with_flux[seen] + variance)
+        flux_gain, slope_gain = with_flux * precision, with_slope * precision
+        surprise = np.float32(min(max(point["flux"] * per_njy, -_LARGEST), _LARGEST)) - flux[seen]
+        flux, slope = flux + flux_gain * surprise, slope + slope_gain * surprise
+        rows_of(update["flux_gain"])[0], rows_of(update["slope_gain"])[0] = flux_gain, slope_gain
+        update["innovation"], update["variance"], update["channel"] = surprise * precision, variance, seen
+        for channel in range(channels):
+            row, of_flux, of_slope = 4 * channel, with_flux[channel], with_slope[channel]
+            excess[row] -= flux_gain * of_flux
+            excess[row + 1] -= slope_gain * of_flux
+            excess[row + 2] -= flux_gain * of_slope
+            excess[row + 3] -= slope_gain * of_slope
+    rows_of(state["flux"])[0], rows_of(state["slope"])[0], state["visits"] = flux, slope, count
 
 
 @inline
-def _advance(flux: Floats, slope: Floats, visit: Any) -> tuple[Floats, Floats]:
-    """The transition A = exp(-u) [[1 + u, u], [-u, 1 - u]] from the visit before."""
-    change = (flux + slope) * (visit["step"] * visit["decay"])
-    return flux * visit["decay"] + change, slope * visit["decay"] - change
-
-
-@inline
-def _filter(points: Array, optics: Any, per_njy: float, visits: Array, count: int, updates: Array) -> None:
-    """The Kalman filter. It keeps D = state covariance - prior covariance, which advances as A D Aᵀ.
-
-    Each channel has four rows of D: flux with fluxes, flux with slopes, slope with fluxes, slope with slopes.
-    """
-    prior, excess = rows_of(optics["covariance"]), local_rows(_COVARIANCE_ROWS)
-    for row in range(4 * optics["channels"]):
-        excess[row] = 0
-    flux, slope, start = filled(0), filled(0), 0
-    for number in range(count):
-        visit = visits[number]
-        flux, slope = _advance(flux, slope, visit)
-        for channel in range(optics["channels"]):
-            row = 4 * channel
-            ff, fs = _advance(excess[row], excess[row + 1], visit)
-            sf, ss = _advance(excess[row + 2], excess[row + 3], visit)
-            excess[row], excess[row + 2] = _advance(ff, sf, visit)
-            excess[row + 1], excess[row + 3] = _advance(fs, ss, visit)
-        for index in range(start, visit["stop"]):
-            point, update = points[np.uintp(index)], updates[np.uintp(index)]
-            seen = optics["channel_of"][point["band"]]
-            with_flux, with_slope = prior[seen] + excess[4 * seen], excess[4 * seen + 1]
-            precision = np.float32(1) / (with_flux[seen] + _variance(point, per_njy))
-            flux_gain, slope_gain = with_flux * precision, with_slope * precision
-            surprise = np.float32(min(max(point["flux"] * per_njy, -_LARGEST), _LARGEST)) - flux[seen]
-            flux, slope = flux + flux_gain * surprise, slope + slope_gain * surprise
-            rows_of(update["flux_gain"])[0], rows_of(update["slope_gain"])[0] = flux_gain, slope_gain
-            update["innovation"] = surprise * precision
-            for channel in range(optics["channels"]):
-                row, of_flux, of_slope = 4 * channel, with_flux[channel], with_slope[channel]
-                excess[row] -= flux_gain * of_flux
-                excess[row + 1] -= slope_gain * of_flux
-                excess[row + 2] -= flux_gain * of_slope
-                excess[row + 3] -= slope_gain * of_slope
-        start = visit["stop"]
-
-
-@inline
-def _sweep_back(
-    points: Array, optics: Any, per_njy: float, visits: Array, count: int, updates: Array
-) -> float:
+def _sweep_back(optics: Any, visits: Array, count: int, updates: Array, stop: int) -> float:
     """The adjoint of the filter gives each point's alpha; gather the future's share of the mean with it.
 
     Returns the sum of (residual / error)², where residual = alpha error².
@@ -182,47 +187,53 @@ def _sweep_back(
     misfit = 0.0
     for number in range(count - 1, -1, -1):
         visit, own = visits[np.uintp(number)], filled(0)
-        start = visits[np.uintp(number - 1)]["stop"] if number else 0
-        for index in range(visit["stop"] - 1, start - 1, -1):
-            point, update = points[np.uintp(index)], updates[np.uintp(index)]
-            seen = optics["channel_of"][point["band"]]
+        while stop > visit["start"]:
+            stop -= 1
+            update = updates[np.uintp(stop)]
             explained = total(get(update["flux_gain"]) * by_flux + get(update["slope_gain"]) * by_slope)
             alpha = update["innovation"] - explained
-            by_flux += identity[seen] * alpha
-            own += prior[seen] * alpha
-            misfit += alpha * alpha * _variance(point, per_njy)
-        level, tail = level + own, tail + own
+            by_flux += identity[update["channel"]] * alpha
+            own += prior[update["channel"]] * alpha
+            misfit += alpha * alpha * update["variance"]
+        step, decay, level, tail = visit["step"], visit["decay"], level + own, tail + own
         rows_of(visit["own"])[0] = own
         rows_of(visit["future_level"])[0], rows_of(visit["future_tail"])[0] = level, tail
-        level, tail = (level + tail * visit["step"]) * visit["decay"], tail * visit["decay"]
-        change = (by_flux - by_slope) * visit["step"]
-        by_flux, by_slope = (by_flux + change) * visit["decay"], (by_slope + change) * visit["decay"]
+        level, tail = (level + tail * step) * decay, tail * decay
+        change = (by_flux - by_slope) * step
+        by_flux, by_slope = (by_flux + change) * decay, (by_slope + change) * decay
     return misfit
 
 
 @inline
 def _sweep_forward(optics: Any, visits: Array, count: int) -> None:
-    """Gather the past's share of the mean, and with both shares the mean over bands and its slope per day."""
+    """Gather the past's share of the mean, and with both shares the mean over bands."""
     level = tail = filled(0)
     weight = get(optics["mean_weight"])
     for number in range(count):
         visit = visits[number]
         level, tail = (level + tail * visit["step"]) * visit["decay"], tail * visit["decay"]
-        future_level, future_tail = get(visit["future_level"]), get(visit["future_tail"])
-        visit["mean"] = total((level + future_level) * weight)
-        visit["slope"] = _RATE * total((tail - level + future_level - future_tail) * weight)
+        visit["mean"] = total((level + get(visit["future_level"])) * weight)
         level, tail = level + get(visit["own"]), tail + get(visit["own"])
         rows_of(visit["past_level"])[0], rows_of(visit["past_tail"])[0] = level, tail
 
 
 @inline
-def fit_process(points: Array, optics: Any, visits: Array, updates: Array) -> Fit:
-    """Fill `visits` from a curve of at least one point."""
-    scale, count = _flux_scale(points), _find_visits(points, visits)
-    _filter(points, optics, 1 / scale, visits, count, updates)
-    misfit = _sweep_back(points, optics, 1 / scale, visits, count, updates)
-    _sweep_forward(optics, visits, count)
-    return Fit(count, scale, misfit / len(points))
+def fit_process(points: Array, known: int, optics: Any, state: Any, visits: Array, updates: Array) -> Fit:
+    """Fill `visits` from a curve of at least one point. Its first `known` points were the last curve."""
+    scale = _flux_scale(points, known, state)
+    kept, state["scale"] = known if scale == state["scale"] else 0, scale
+    _filter(points, kept, optics, state, visits, updates)
+    misfit = _sweep_back(optics, visits, state["visits"], updates, len(points))
+    _sweep_forward(optics, visits, state["visits"])
+    return Fit(state["visits"], scale, misfit / len(points), kept)
+
+
+@inline
+def slope_at(optics: Any, visit: Any) -> float:
+    """Of the mean over bands, per day."""
+    past = get(visit["past_tail"]) - get(visit["past_level"])
+    future = get(visit["future_level"]) - get(visit["future_tail"])
+    return float(_RATE * total((past + future) * get(optics["mean_weight"])))
 
 
 @inline

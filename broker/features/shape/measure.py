@@ -6,11 +6,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker.core.arrays import Array
-from broker.core.photometry import NJY_ZERO_POINT
-from broker.features.shape.columns import COLOUR_PHASES, FLUX_PHASES, LEVELS
-from broker.features.shape.gaussian_process import Fit, fit_process, get, mean_at, visit_after
-from broker.features.shape.statistics import measure_detections, measure_scatter, measure_significance
+from broker.core.photometry import magnitude_of
+from broker.features.shape.columns import COLOUR_PHASES, FLUX_PHASES, LEVELS, MEASURES
+from broker.features.shape.gaussian_process import (
+    FILTER,
+    UPDATE,
+    VISIT,
+    Fit,
+    fit_process,
+    get,
+    mean_at,
+    slope_at,
+    visit_after,
+)
+from broker.features.shape.statistics import (
+    TALLY,
+    measure_detections,
+    measure_outside,
+    measure_scatter,
+    measure_significance,
+)
 from broker.kernels.jit import inline, kernel
+from broker.kernels.memory import same_bytes
 from broker.kernels.simd import Floats, absolute, next_lane, rows_of, total
 
 # Where a curve's peak is; templates are laid over it from there.
@@ -32,13 +49,15 @@ class Peak(NamedTuple):
 @inline
 def _find_peak(optics: Any, visits: Array, count: int) -> Peak:
     """From the brightest visit, go uphill to where the slope would be zero if it changed evenly."""
-    best = 0
+    best, highest = 0, visits[0]["mean"]
     for number in range(1, count):
-        best = number if visits[number]["mean"] > visits[np.uintp(best)]["mean"] else best
-    mjd, slope = visits[best]["mjd"], visits[best]["slope"]
-    uphill = best + 1 if slope > 0 else best - 1
-    if 0 <= uphill < count and slope * visits[uphill]["slope"] < 0:
-        shift = (visits[uphill]["mjd"] - mjd) * slope / (slope - visits[uphill]["slope"])
+        mean = visits[np.uintp(number)]["mean"]
+        best, highest = number if mean > highest else best, max(highest, mean)
+    mjd, slope = visits[best]["mjd"], slope_at(optics, visits[best])
+    uphill = min(best + 1, count - 1) if slope > 0 else max(best - 1, 0)
+    far_slope = slope_at(optics, visits[uphill])
+    if slope * far_slope < 0:
+        shift = (visits[uphill]["mjd"] - mjd) * slope / (slope - far_slope)
         mjd += min(max(shift, -_FARTHEST_DAYS / 2), _FARTHEST_DAYS / 2)
     channels = mean_at(visits, count, mjd, visit_after(visits, count, mjd, best))
     return Peak(mjd, max(total(channels * get(optics["mean_weight"])), _LOWEST_PEAK), best, channels)
@@ -104,7 +123,7 @@ def _measure_ends(optics: Any, visits: Array, count: int, peak: Peak, out: Any) 
     first, last = visits[0], visits[count - 1]
     out["days_before_peak"], out["days_since_peak"] = peak.mjd - first["mjd"], last["mjd"] - peak.mjd
     out["first_flux"], out["latest_flux"] = first["mean"] / peak.flux, last["mean"] / peak.flux
-    out["latest_slope"] = last["slope"] / peak.flux
+    out["latest_slope"] = slope_at(optics, last) / peak.flux
     rows_of(out["latest_colour"])[0] = _contrast(get(last["past_level"]), peak)
     out["latest_reddening"] = _redness(optics, get(last["past_level"]), peak) - out["redness"]
     out["latest_mag"] = out["peak_mag"] - 2.5 * math.log10(max(out["latest_flux"], _COLOUR_SOFTENING))
@@ -158,7 +177,7 @@ def _measure_rest_frame(context: Any, optics: Any, peak: Peak, out: Any) -> None
 
 @inline
 def _measure_fit(context: Any, optics: Any, visits: Array, fit: Fit, peak: Peak, out: Any) -> None:
-    out["peak_mag"] = NJY_ZERO_POINT - 2.5 * math.log10(peak.flux * fit.scale)
+    out["peak_mag"] = magnitude_of(peak.flux * fit.scale)
     out["fitted_peak"], out["misfit"] = peak.flux, fit.misfit
     rows_of(out["peak_colour"])[0] = _contrast(peak.channels, peak)
     out["redness"] = _redness(optics, peak.channels, peak)
@@ -170,12 +189,23 @@ def _measure_fit(context: Any, optics: Any, visits: Array, fit: Fit, peak: Peak,
     _measure_rest_frame(context, optics, peak, out)
 
 
-class Workspace(NamedTuple):
-    visits: Array
-    updates: Array
-    tallies: Array
-    measures: Array  # one MEASURES record
-    floats: Array  # the same memory
+@inline
+def _longest(offsets: Array) -> int:
+    longest = 0
+    for row in range(len(offsets) - 1):
+        longest = max(longest, offsets[row + 1] - offsets[row])
+    return longest
+
+
+@inline
+def _known_points(offsets: Array, points: Array, row: int) -> int:
+    """The length of the curve before, if this one begins with it."""
+    before, start = offsets[max(row - 1, 0)], offsets[row]
+    address, size, length = np.intp(points.ctypes.data), points.itemsize, start - before
+    fits = length <= offsets[row + 1] - start
+    return (
+        length if fits and same_bytes(address + before * size, address + start * size, length * size) else 0
+    )
 
 
 @kernel
@@ -185,25 +215,29 @@ def measure_curves(
     context: Array,
     optics: Array,
     positions: Array,
-    workspace: Workspace,
     anchors: Array,
     rows: Array,
     first_column: int,
 ) -> None:
     """Write each curve's measures to its row, and its anchor."""
-    visits, updates, tallies, measures, floats = workspace
+    longest, measures = _longest(offsets), np.empty(1, MEASURES)
+    state, visits, updates = np.empty(1, FILTER), np.empty(longest, VISIT), np.empty(longest, UPDATE)
+    tally, squares = np.empty(1, TALLY), np.empty(longest + 1)
     for row in range(len(rows)):
         curve, out = points[offsets[row] : offsets[row + 1]], measures[0]
+        floats = out["floats"]
         for index in range(len(floats)):
             floats[index] = math.nan
         if len(curve):
-            fit = fit_process(curve, optics[0], visits, updates)
+            known = _known_points(offsets, points, row)
+            fit = fit_process(curve, known, optics[0], state[0], visits, updates)
             peak = _find_peak(optics[0], visits, fit.visits)
             anchors[row]["mjd"], anchors[row]["flux"] = peak.mjd, peak.flux * fit.scale
             _measure_fit(context[row], optics[0], visits, fit, peak, out)
-            measure_detections(curve, peak.mjd, out)
-            measure_significance(curve, peak.mjd, out)
-            measure_scatter(curve, optics[0]["channel_of"], fit.scale, tallies, out)
+            measure_detections(curve, known, peak.mjd, tally[0], out)
+            measure_significance(curve, known, tally[0], squares, out)
+            measure_outside(curve, peak.mjd, tally[0], squares, out)
+            measure_scatter(curve, fit.kept, optics[0], fit.scale, tally[0], out)
         for column in range(len(positions)):
             value = floats[np.uintp(positions[column])]
             rows[row, np.uintp(first_column + column)] = value if abs(value) < math.inf else math.nan
@@ -211,13 +245,15 @@ def measure_curves(
 
 @kernel
 def trace_curves(
-    offsets: Array, points: Array, optics: Array, workspace: Workspace, starts: Array, mjd: Array, flux: Array
+    offsets: Array, points: Array, optics: Array, starts: Array, mjd: Array, flux: Array
 ) -> None:
     """Write curve i's fit in each channel, in nJy, at the times `mjd[starts[i]:starts[i + 1]]`."""
-    visits, updates = workspace.visits, workspace.updates
+    longest = _longest(offsets)
+    state, visits, updates = np.empty(1, FILTER), np.empty(longest, VISIT), np.empty(longest, UPDATE)
     for row in range(len(offsets) - 1):
         if offsets[row] < offsets[row + 1]:
-            fit, after = fit_process(points[offsets[row] : offsets[row + 1]], optics[0], visits, updates), 0
+            curve, after = points[offsets[row] : offsets[row + 1]], 0
+            fit = fit_process(curve, 0, optics[0], state[0], visits, updates)
             for index in range(starts[row], starts[row + 1]):
                 after = visit_after(visits, fit.visits, mjd[index], after)
                 rows_of(flux)[index] = mean_at(visits, fit.visits, mjd[index], after) * fit.scale

@@ -1,4 +1,7 @@
-"""The measures that come straight from a curve's points, for what a smooth fit cannot show."""
+"""The measures that come straight from a curve's points, for what a smooth fit cannot show.
+
+They are read from running sums, so a curve that begins with the one before adds only its new points.
+"""
 
 import math
 from typing import Any
@@ -12,20 +15,35 @@ from broker.features.shape.columns import EVENT_DAYS
 from broker.kernels.jit import inline
 from broker.kernels.simd import WIDTH
 
-TALLY = np.dtype([(name, "f8") for name in ("weight", "sum", "squares", "previous", "previous_weight")])
+TALLY = np.dtype(
+    [
+        *((name, "i8") for name in ("first", "last", "detections", "negative", "event_start", "event_stop")),
+        *(
+            (name, "f8")
+            for name in ("highest_snr", "lowest_snr", "origin", "activity", "days", "squared_days")
+        ),
+        *((name, "f8") for name in ("cubes", "steps", "step_weights")),
+        *(
+            (name, "f8", WIDTH)
+            for name in ("weight", "sum", "squares", "highest", "previous", "previous_weight")
+        ),
+    ]
+)
 _SOFTENING = 0.1  # of the scale, added to errors so that a few precise points do not carry all the weight
 
 
 @inline
-def measure_detections(points: Array, peak_mjd: float, out: Any) -> None:
-    first = last = -1
-    detections = negative = 0
-    for index in range(len(points)):
-        detected = points[index]["kind"] == DETECTION
-        first = index if detected and first < 0 else first
+def measure_detections(points: Array, known: int, peak_mjd: float, tally: Any, out: Any) -> None:
+    if known == 0:
+        tally["detections"] = tally["negative"] = 0
+    first, last, detections, negative = tally["first"], tally["last"], tally["detections"], tally["negative"]
+    for index in range(known, len(points)):
+        detected = points[np.uintp(index)]["kind"] == DETECTION
+        first = first if detections else index
         last = index if detected else last
         detections += detected
-        negative += detected & (points[index]["flux"] < 0)
+        negative += detected & (points[np.uintp(index)]["flux"] < 0)
+    tally["first"], tally["last"], tally["detections"], tally["negative"] = first, last, detections, negative
     out["detections"] = detections
     if detections == 0:
         return
@@ -41,63 +59,89 @@ def measure_detections(points: Array, peak_mjd: float, out: Any) -> None:
 
 
 @inline
-def measure_significance(points: Array, peak_mjd: float, out: Any) -> None:
-    """`activity_days` weighs each point by (flux / error)² - 9, where that is positive."""
-    highest, lowest = -math.inf, math.inf
-    weights = days = squared_days = outside = outside_squares = 0.0
-    for index in range(len(points)):
-        point = points[index]
-        snr, phase = np.float64(point["flux"] / point["flux_err"]), point["mjd"] - peak_mjd
-        highest, lowest = max(highest, snr), min(lowest, snr)
-        weight = max(snr * snr - 9, 0.0)
-        weights, days, squared_days = (
-            weights + weight,
-            days + weight * phase,
-            squared_days + weight * phase**2,
+def measure_significance(points: Array, known: int, tally: Any, squares: Array, out: Any) -> None:
+    """`activity_days` weighs each point by (flux / error)² - 9, where that is positive.
+
+    `squares[i]` becomes the sum of (flux / error)² over the points before point i.
+    """
+    if known == 0:
+        tally["highest_snr"], tally["lowest_snr"] = -math.inf, math.inf
+        tally["activity"] = tally["days"] = tally["squared_days"] = squares[0] = 0.0
+        tally["event_start"] = tally["event_stop"] = 0
+    for index in range(known, len(points)):
+        point = points[np.uintp(index)]
+        snr = np.float64(point["flux"] / point["flux_err"])
+        tally["highest_snr"], tally["lowest_snr"] = (
+            max(tally["highest_snr"], snr),
+            min(tally["lowest_snr"], snr),
         )
-        is_outside = (phase < EVENT_DAYS[0]) | (phase > EVENT_DAYS[1])
-        outside, outside_squares = outside + is_outside, outside_squares + is_outside * snr * snr
-    out["highest_snr"], out["lowest_snr"] = highest, lowest
-    out["outside_excess"] = outside_squares / outside
-    if weights > 0:
-        out["activity_days"] = math.sqrt(max(squared_days / weights - (days / weights) ** 2, 0.0))
+        squares[np.uintp(index + 1)] = squares[np.uintp(index)] + snr * snr
+        tally["origin"] = tally["origin"] if tally["activity"] else point["mjd"]
+        weight, days = max(snr * snr - 9, 0.0), point["mjd"] - tally["origin"]
+        tally["activity"] += weight
+        tally["days"] += weight * days
+        tally["squared_days"] += weight * days * days
+    out["highest_snr"], out["lowest_snr"] = tally["highest_snr"], tally["lowest_snr"]
+    if tally["activity"] > 0:
+        mean = tally["days"] / tally["activity"]
+        out["activity_days"] = math.sqrt(max(tally["squared_days"] / tally["activity"] - mean * mean, 0.0))
 
 
 @inline
-def measure_scatter(points: Array, channel_of: Array, scale: float, tallies: Array, out: Any) -> None:
-    """Weighted moments of the flux, per channel and over all of them."""
-    for channel in range(WIDTH):
-        tally = tallies[channel]
-        tally["weight"] = tally["sum"] = tally["squares"] = tally["previous"] = tally["previous_weight"] = 0.0
-    cubes = steps = step_weights = 0.0
+def measure_outside(points: Array, peak_mjd: float, tally: Any, squares: Array, out: Any) -> None:
+    """The ends of the event are sought from where they last were."""
+    start, stop, count = tally["event_start"], tally["event_stop"], len(points)
+    while start > 0 and points[np.uintp(start - 1)]["mjd"] - peak_mjd >= EVENT_DAYS[0]:
+        start -= 1
+    while start < count and points[np.uintp(start)]["mjd"] - peak_mjd < EVENT_DAYS[0]:
+        start += 1
+    while stop > 0 and points[np.uintp(stop - 1)]["mjd"] - peak_mjd > EVENT_DAYS[1]:
+        stop -= 1
+    while stop < count and points[np.uintp(stop)]["mjd"] - peak_mjd <= EVENT_DAYS[1]:
+        stop += 1
+    tally["event_start"], tally["event_stop"] = start, stop
+    out["outside_excess"] = (squares[start] + (squares[count] - squares[stop])) / (start + count - stop)
+
+
+@inline
+def measure_scatter(points: Array, kept: int, optics: Any, scale: float, tally: Any, out: Any) -> None:
+    """Weighted moments of the flux, per channel and over all. The first `kept` points had this scale too."""
+    weights, sums, squares, highest = tally["weight"], tally["sum"], tally["squares"], tally["highest"]
+    previous, previous_weights = tally["previous"], tally["previous_weight"]
+    if kept == 0:
+        tally["cubes"] = tally["steps"] = tally["step_weights"] = 0.0
+        for lane in range(WIDTH):
+            weights[lane] = sums[lane] = squares[lane] = previous[lane] = previous_weights[lane] = 0.0
+            highest[lane] = -math.inf
     per_njy = 1 / scale
-    for index in range(len(points)):
-        point = points[index]
-        channel = channel_of[point["band"]]
-        tally, flux, error = tallies[channel], point["flux"] * per_njy, point["flux_err"] * per_njy
+    for index in range(kept, len(points)):
+        point = points[np.uintp(index)]
+        channel = np.uintp(optics["channel_of"][point["band"]])
+        flux, error = point["flux"] * per_njy, point["flux_err"] * per_njy
         weight = 1 / (error * error + _SOFTENING**2)
-        out["highest"][channel] = (
-            max(flux - error, out["highest"][channel]) if tally["weight"] else flux - error
+        highest[channel] = max(flux - error, highest[channel])
+        weights[channel] += weight
+        sums[channel] += weight * flux
+        squares[channel] += weight * flux * flux
+        tally["cubes"] += weight * flux * flux * flux
+        step_weight, step = min(weight, previous_weights[channel]), flux - previous[channel]
+        tally["steps"] += step_weight * step * step
+        tally["step_weights"] += step_weight
+        previous[channel], previous_weights[channel] = flux, weight
+    all_weights = all_sums = all_squares = 0.0
+    for lane in range(optics["channels"]):
+        if weights[lane] > 0:
+            mean = sums[lane] / weights[lane]
+            out["scatter"][lane] = math.sqrt(max(squares[lane] / weights[lane] - mean * mean, 0.0))
+            out["highest"][lane] = highest[lane]
+        all_weights, all_sums, all_squares = (
+            all_weights + weights[lane],
+            all_sums + sums[lane],
+            all_squares + squares[lane],
         )
-        tally["weight"] += weight
-        tally["sum"] += weight * flux
-        tally["squares"] += weight * flux**2
-        cubes += weight * flux**3
-        step_weight = min(weight, tally["previous_weight"])
-        steps, step_weights = (
-            steps + step_weight * (flux - tally["previous"]) ** 2,
-            step_weights + step_weight,
-        )
-        tally["previous"], tally["previous_weight"] = flux, weight
-    weights = sums = squares = 0.0
-    for channel in range(WIDTH):
-        tally = tallies[channel]
-        if tally["weight"] > 0:
-            variance = tally["squares"] / tally["weight"] - (tally["sum"] / tally["weight"]) ** 2
-            out["scatter"][channel] = math.sqrt(max(variance, 0.0))
-        weights, sums, squares = weights + tally["weight"], sums + tally["sum"], squares + tally["squares"]
-    mean = sums / weights
-    variance = squares / weights - mean**2
+    mean = all_sums / all_weights
+    variance = all_squares / all_weights - mean * mean
     if variance > 1e-8:
-        out["skewness"] = (cubes / weights - 3 * mean * variance - mean**3) / (variance * math.sqrt(variance))
-        out["jitter"] = steps / step_weights / (2 * variance)
+        third = tally["cubes"] / all_weights - mean * (3 * variance + mean * mean)
+        out["skewness"] = third / (variance * math.sqrt(variance))
+        out["jitter"] = tally["steps"] / tally["step_weights"] / (2 * variance)

@@ -10,7 +10,8 @@ r = cell - mean, M = 1 + Σ w modes modesᵀ and b = Σ w r modes, h integrates 
     -2 ln likelihood = chi² + ln det M - Σ ln w + constant,    chi² = Σ w r² - bᵀ M⁻¹ b.
 
 A template's score is sharpness · ln likelihood + ln prior; a sharpness below 1 allows for cells that are
-not quite independent. WIDTH templates of one class form a block, in the lanes of `Floats`.
+not quite independent. WIDTH templates of one class form a block, in the lanes of `Floats`, and
+two blocks are matched at once.
 """
 
 import math
@@ -24,17 +25,21 @@ from broker.features.base import Feature, Learnt
 from broker.features.shape.cells import Cells
 from broker.kernels.jit import inline, kernel
 from broker.kernels.simd import (
+    WIDE,
     WIDTH,
     Floats,
+    aligned,
     exp,
     filled,
+    filled_like,
     larger,
     largest,
-    local_rows,
+    local_wide_rows,
     log,
     rows_of,
     split_exponent,
     total,
+    wide_rows_of,
 )
 
 MODES = 3
@@ -45,22 +50,33 @@ SQUARE = MODES * MODES
 # With the scatter's variance in this range, eight weights can be multiplied without overflow in float32.
 VARIANCE_RANGE = (1e-4, 100.0)
 _RESCALE_EVERY = 8
-_NEGLIGIBLE = -10.0  # as the logarithm of a share
+_NO_EVIDENCE = -1e30
 
 
 class Templates(NamedTuple):
+    """As they are learnt and stored."""
+
     table: Array  # [block, cell, ROWS, WIDTH]
     log_prior: Array  # [block, WIDTH]
     class_starts: Array  # class c has the blocks from class_starts[c] to class_starts[c + 1]
     sharpness: float
 
 
-def read_templates(learnt: Learnt, n_cells: int) -> tuple[Templates, tuple[Feature, ...]]:
+class PairedTemplates(NamedTuple):
+    """As they are matched. An odd last block is paired with the first."""
+
+    table: Array  # [pair of blocks, cell, ROWS, WIDE]
+    log_prior: Array  # [pair of blocks, WIDE]
+    class_starts: Array
+    sharpness: float
+
+
+def read_templates(learnt: Learnt, n_cells: int) -> tuple[PairedTemplates, tuple[Feature, ...]]:
     """Raises InputError unless the arrays fit together, since the kernels check no index."""
     try:
-        table, log_prior = (_aligned(learnt[name]) for name in ("table", "log_prior"))
+        table, log_prior = (np.asarray(learnt[name], np.float32) for name in ("table", "log_prior"))
         starts, classes = np.array(learnt["class_starts"], np.int64), learnt["classes"].tolist()
-        templates = Templates(table, log_prior, starts, float(learnt["sharpness"]))
+        sharpness = float(learnt["sharpness"])
         sound = (
             table.shape == (starts[-1], n_cells, ROWS, WIDTH)
             and log_prior.shape == (starts[-1], WIDTH)
@@ -78,28 +94,25 @@ def read_templates(learnt: Learnt, n_cells: int) -> tuple[Templates, tuple[Featu
         for name in classes
     )
     misfit = Feature("template_misfit", "ratio", "chi² per measurement of the templates that fit best")
-    return templates, (*matches, misfit)
+    return PairedTemplates(_paired(table), _paired(log_prior), starts, sharpness), (*matches, misfit)
 
 
-def _aligned(array: Array) -> Array:
-    """A float32 copy in which no row straddles two cache lines."""
-    spare = np.empty(array.size + WIDTH, np.float32)
-    copy = spare[-spare.ctypes.data // spare.itemsize % WIDTH :][: array.size].reshape(array.shape)
-    copy[...] = array
-    return copy
+def _paired(blocks: Array) -> Array:
+    even = np.arange(0, len(blocks), 2)
+    return aligned(np.concatenate([blocks[even], blocks[(even + 1) % len(blocks)]], axis=-1))
 
 
 @inline
 def _sum_cells(
     table: Any, at: int, cells: Array, start: int, stop: int, m: Any, b: Any
-) -> tuple[Floats, Floats]:
-    """Fills b and the lower triangle of M, and returns Σ w r² and Σ ln w."""
-    squares = log_weights = filled(0)
+) -> tuple[Floats, Floats, Floats]:
+    """Fills b and the lower triangle of M. Returns Σ w r², and n and m of Π w = 2^n m."""
+    squares = exponent = filled_like(table[at], 0)
     for i in range(MODES):
         b[i] = 0
         for j in range(MODES):
             m[i * MODES + j] = 1 if i == j else 0
-    weights = filled(1)
+    weights = filled_like(squares, 1)
     for index in range(start, stop):
         cell = cells[np.uintp(index)]
         row = at + cell["index"] * ROWS
@@ -114,24 +127,24 @@ def _sum_cells(
         weights *= weight
         if (index - start) % _RESCALE_EVERY == _RESCALE_EVERY - 1:
             twos, weights = split_exponent(weights)
-            log_weights += twos
-    return squares, log_weights * math.log(2) + log(weights)
+            exponent += twos
+    twos, weights = split_exponent(weights)
+    return squares, exponent + twos, weights
 
 
 @inline
 def fit_block(
     table: Any, at: int, cells: Array, start: int, stop: int, m: Any, b: Any
 ) -> tuple[Floats, Floats]:
-    """The log-likelihood and chi² of the block whose rows begin at `table[at]`.
+    """The log-likelihood and chi² of the block, or the pair, whose rows begin at `table[at]`.
 
     Gaussian elimination leaves M = L D Lᵀ in `m` (D on the diagonal, L D below it) and L⁻¹ b in `b`.
     """
-    chi2, log_weights = _sum_cells(table, at, cells, start, stop, m, b)
-    determinant = filled(1)
+    chi2, exponent, weights = _sum_cells(table, at, cells, start, stop, m, b)
     for j in range(MODES):
-        pivot = larger(m[j * MODES + j], filled(1))  # as it is without rounding
+        pivot = larger(m[j * MODES + j], 1)  # as it is without rounding
         m[j * MODES + j], inverse = pivot, 1 / pivot
-        determinant *= pivot
+        weights *= inverse
         chi2 -= b[j] * b[j] * inverse
         for i in range(MODES):
             if i > j:
@@ -140,70 +153,97 @@ def fit_block(
                 for k in range(MODES):
                     if j < k <= i:
                         m[i * MODES + k] -= factor * m[k * MODES + j]
-    return 0.5 * (log_weights - chi2 - log(determinant)), chi2
+    return 0.5 * (exponent * math.log(2) + log(weights) - chi2), chi2
 
 
 @inline
-def log_sum(scores: Any, start: int, stop: int) -> float:
-    """ln Σ exp over all lanes of these rows."""
+def top_score(scores: Any, start: int, stop: int) -> Any:
+    """The highest in all lanes of these rows."""
     highest = scores[start]
     for row in range(start + 1, stop):
         highest = larger(highest, scores[row])
-    top, terms = largest(highest), filled(0)
-    for row in range(start, stop):
-        terms += exp(scores[row] - top)
-    return float(top + math.log(total(terms)))
+    return largest(highest)
 
 
 @inline
-def _write_log_odds(evidence: Array, rows: Array, row: int, column: int) -> float:
-    """Each class's evidence against the sum of all others. Returns the sum of all, as a logarithm too."""
-    best, second = 0, -math.inf
-    for label in range(1, len(evidence)):
-        second = max(second, min(evidence[label], evidence[best]))
-        best = label if evidence[label] > evidence[best] else best
-    rest = 0.0
+def _sum_classes(
+    scores: Any, chi2: Any, class_starts: Array, evidence: Array, sums: Array, misfits: Array
+) -> None:
+    """Each class's evidence, ln Σ exp(score), and the mean chi² of its templates by their share in that."""
+    for label in range(len(class_starts) - 1):
+        start, stop = class_starts[label], class_starts[label + 1]
+        top, terms, weighted = top_score(scores, start, stop), filled(0), filled(0)
+        for block in range(start, stop):
+            term = exp(scores[block] - top)
+            terms, weighted = terms + term, weighted + term * chi2[block]
+        evidence[label], sums[label], misfits[label] = top, total(terms), total(weighted)
+    for part in range(len(evidence) // WIDTH):
+        rows_of(evidence)[part] += log(rows_of(sums)[part])
+        rows_of(misfits)[part] = rows_of(misfits)[part] / rows_of(sums)[part]
+
+
+@inline
+def _weigh_classes(evidence: Array, n_classes: int, misfits: Array, odds: Array) -> Any:
+    """Each class's evidence against the sum of all others. Returns the mean chi² over the classes."""
+    best, top, second = 0, evidence[0], np.float32(_NO_EVIDENCE)
+    for label in range(1, n_classes):
+        best = label if evidence[label] > top else best
+        top, second = max(top, evidence[label]), max(second, min(top, evidence[label]))
+    evidence[best], rest, misfit = _NO_EVIDENCE, filled(0), filled(0)
+    for part in range(len(evidence) // WIDTH):
+        terms = exp(rows_of(evidence)[part] - second)
+        rest, misfit = rest + terms, misfit + terms * rows_of(misfits)[part]
+    runner_up = exp(filled(second - top))
+    everything = 1 + runner_up * total(rest)  # as a multiple of the best class's evidence
+    for part in range(len(evidence) // WIDTH):
+        behind = rows_of(evidence)[part] - top
+        rows_of(odds)[part] = behind - log(everything - exp(behind))
+    odds[best] = top - second - log(filled(total(rest)))[0]
+    return (misfits[best] + runner_up[0] * total(misfit)) / everything[0]
+
+
+@inline
+def _match_rows(
+    starts: Array, cells: Array, templates: PairedTemplates, fits: Array, classes: Array, rows: Array
+) -> None:
+    table, log_prior, class_starts, sharpness = templates
+    scores, chi2 = fits[0], fits[1]
+    evidence, sums, misfits, odds = classes[0], classes[1], classes[2], classes[3]
+    n_classes, stride = len(class_starts) - 1, table.shape[1] * ROWS
+    m, b, column = local_wide_rows(SQUARE), local_wide_rows(MODES), rows.shape[1] - len(class_starts)
     for label in range(len(evidence)):
-        if label != best and evidence[label] - second > _NEGLIGIBLE:
-            rest += math.exp(evidence[label] - second)
-    lead = evidence[best] - second - math.log(rest)
-    everything = evidence[best] + math.log1p(math.exp(-lead))
-    for label in range(len(evidence)):
-        share = evidence[label] - everything
-        others = math.log1p(-math.exp(share)) if label != best and share > _NEGLIGIBLE else 0.0
-        rows[row, column + label] = lead if label == best else share - others
-    return float(everything)
+        evidence[label], sums[label], misfits[label] = _NO_EVIDENCE, 1, 0
+    for row in range(len(rows)):
+        start, stop = starts[row], starts[row + 1]
+        for pair in range(len(table)):
+            log_likelihood, wide_rows_of(chi2)[pair] = fit_block(
+                wide_rows_of(table), pair * stride, cells, start, stop, m, b
+            )
+            wide_rows_of(scores)[pair] = sharpness * log_likelihood + wide_rows_of(log_prior)[pair]
+        _sum_classes(rows_of(scores), rows_of(chi2), class_starts, evidence, sums, misfits)
+        misfit = _weigh_classes(evidence, n_classes, misfits, odds)
+        for label in range(n_classes):
+            rows[row, np.uintp(column + label)] = odds[label] if stop > start else math.nan
+        rows[row, column + n_classes] = misfit / (stop - start) if stop > start else math.nan
 
 
 @kernel
-def _match(cells: Cells, templates: Templates, work: Array, evidence: Array, rows: Array) -> None:
-    """`work` has each block's scores, then each block's chi²."""
-    starts, found = cells
-    table, log_prior = rows_of(templates.table), rows_of(templates.log_prior)
-    blocks, stride = len(templates.table), templates.table.shape[1] * ROWS
-    scores, m, b = rows_of(work), local_rows(SQUARE), local_rows(MODES)
-    class_starts, sharpness, column = (
-        templates.class_starts,
-        templates.sharpness,
-        rows.shape[1] - len(evidence) - 1,
+def _match(
+    starts: Array,
+    cells: Array,
+    table: Array,
+    log_prior: Array,
+    class_starts: Array,
+    sharpness: float,
+    rows: Array,
+) -> None:
+    fits = np.empty((2, len(table) * WIDE), np.float32)
+    classes = np.empty((4, -(-(len(class_starts) - 1) // WIDTH) * WIDTH), np.float32)
+    _match_rows(
+        starts, cells, PairedTemplates(table, log_prior, class_starts, sharpness), fits, classes, rows
     )
-    for row in range(len(rows)):
-        start, stop = starts[row], starts[row + 1]
-        for block in range(blocks):
-            log_likelihood, chi2 = fit_block(table, block * stride, found, start, stop, m, b)
-            scores[block], scores[blocks + block] = sharpness * log_likelihood + log_prior[block], chi2
-        for label in range(len(evidence)):
-            evidence[label] = log_sum(scores, class_starts[label], class_starts[label + 1])
-        everything, misfit = _write_log_odds(evidence, rows, row, column), filled(0)
-        for block in range(blocks):
-            misfit += exp(scores[block] - everything) * scores[blocks + block]
-        rows[row, column + len(evidence)] = total(misfit) / (stop - start)
-        if start == stop:
-            for index in range(column, rows.shape[1]):
-                rows[row, index] = math.nan
 
 
-def match_templates(cells: Cells, templates: Templates, rows: Array) -> None:
+def match_templates(cells: Cells, templates: PairedTemplates, rows: Array) -> None:
     """Write the template features to the last columns of `rows`; NaN for a curve without points."""
-    work = np.empty((2 * len(templates.table), WIDTH), np.float32)
-    _match(cells, templates, work, np.empty(len(templates.class_starts) - 1), rows)
+    _match(cells.starts, cells.cells, *templates, rows)

@@ -133,6 +133,30 @@ def test_a_row_depends_on_its_own_curve_alone():
     assert together.tobytes() == 2 * alone.tobytes()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_epochs_of_a_curve_give_the_bits_of_fresh_fits(seed):
+    rng, compute = np.random.default_rng(seed), SHAPE.bind(LSST, {}).compute
+    points = supernova(rng, 150, 6, peak_njy=(0, 3000, 1e6)[seed % 3])
+    points["mjd"] = np.sort(60000 + rng.choice(rng.uniform(0, 600, 60), 150) + rng.uniform(0, 0.3, 150))
+    changed = points.copy()
+    changed["flux"][20] *= 1.01
+    epochs = [points[:stop] for stop in (*range(1, 100), 99, 120, 110, 0, 130)] + [changed, points]
+    alone = np.vstack([compute(curves_of(curve)) for curve in epochs])
+    assert compute(curves_of(*epochs)).tobytes() == alone.tobytes()
+
+
+def test_the_excess_outside_the_event_is_that_of_the_points_far_from_the_peak():
+    points = supernova(np.random.default_rng(0), 200)
+    points["mjd"][:20] -= 100
+    points["mjd"][-30:] += 200
+    found = measured(points)
+    phase = points["mjd"] - points["mjd"][0] - found["days_before_peak"]
+    outside = points[(phase < -50) | (phase > 120)]
+    assert found["outside_excess"] == pytest.approx(
+        np.mean((outside["flux"] / outside["flux_err"]) ** 2), 1e-5
+    )
+
+
 def test_neighbours_share_a_channel_among_many_bands_and_unseen_bands_have_none():
     many = Survey("many", tuple("abcdefghijkl"), tuple(np.linspace(3500, 9000, 12).tolist()))
     found = measured(supernova(np.random.default_rng(0), 200, 12), many)

@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 from broker.errors import InputError
 from broker.features.shape import SHAPE, Shape
 from broker.features.shape.cells import FIRST_FLUX, PHASE_EDGES, REDSHIFT, count_cells
-from broker.features.shape.templates import FIRST_MODE, MEAN, ROWS, VARIANCE, read_templates
+from broker.features.shape.templates import FIRST_MODE, MEAN, ROWS, VARIANCE, Templates
 from broker.kernels.simd import WIDTH
 from broker.surveys import DES
 from tests.synthetic import curves_of, supernova
@@ -15,18 +15,24 @@ from training.fit.template_gradient import WORK_ROWS, add_gradients
 CLASS_OF = np.repeat([0, 0, 1, 2], WIDTH)
 
 
-@pytest.fixture
-def learnt():
+def made_up(blocks):
+    """Templates with this many blocks for each class."""
     rng = np.random.default_rng(0)
-    table = rng.normal(0, 0.1, (4, count_cells(4), ROWS, WIDTH))
+    table = rng.normal(0, 0.1, (sum(blocks), count_cells(4), ROWS, WIDTH))
     table[:, :, MEAN] += 0.3
     table[:, :, VARIANCE] = 10 ** rng.uniform(-1.3, -0.7, table[:, :, VARIANCE].shape)
-    arrays = {
+    return {
         "table": table,
-        "log_prior": rng.normal(size=(4, WIDTH)),
-        "class_starts": np.array([0, 2, 3, 4]),
+        "log_prior": rng.normal(size=(sum(blocks), WIDTH)),
+        "class_starts": np.cumsum([0, *blocks]),
+        "sharpness": np.array(0.1),
+        "classes": np.arange(len(blocks)).astype(str),
     }
-    return arrays | {"sharpness": np.array(0.1), "classes": np.array(["a", "b", "c"])}
+
+
+@pytest.fixture
+def learnt():
+    return made_up([2, 1, 1])
 
 
 @pytest.fixture
@@ -70,11 +76,15 @@ def test_cells_are_weighted_means_by_phase_and_band(curves):
         assert (REDSHIFT in cells["index"]) == (row % 2 == 0)
 
 
-def test_matches_equal_dense_gaussian_likelihoods(learnt, curves):
-    for found, cells in zip(SHAPE.bind(DES, learnt).compute(curves)[:, -4:], cells_of(curves), strict=True):
+@pytest.mark.parametrize("blocks", [[1, 1], [2, 1, 2], [1] * 8, [1, 3, *[1] * 9]])
+def test_matches_equal_dense_gaussian_likelihoods(curves, blocks):
+    learnt, class_of = made_up(blocks), np.repeat(np.arange(len(blocks)), WIDTH * np.array(blocks))
+    rows = SHAPE.bind(DES, learnt).compute(curves)[:, -len(blocks) - 1 :]
+    for found, cells in zip(rows, cells_of(curves), strict=True):
         scores, chi2 = dense_scores(learnt, cells)
         odds = [
-            logsumexp(scores[label == CLASS_OF]) - logsumexp(scores[label != CLASS_OF]) for label in range(3)
+            logsumexp(scores[own == class_of]) - logsumexp(scores[own != class_of])
+            for own in range(len(blocks))
         ]
         np.testing.assert_allclose(found, [*odds, softmax(scores) @ chi2 / len(cells)], atol=2e-3)
 
@@ -86,7 +96,9 @@ def test_an_empty_curve_matches_nothing(learnt):
 def test_the_training_gradient_equals_finite_differences(learnt, curves):
     curve, generative = curves.take(np.array([2])), 0.5
     (cells,) = cells_of(curve)
-    templates, _ = read_templates(learnt, count_cells(4))
+    templates = Templates(
+        np.float32(learnt["table"]), np.float32(learnt["log_prior"]), learnt["class_starts"], 0.1
+    )
     found = templates._replace(
         table=np.zeros_like(templates.table), log_prior=np.zeros_like(templates.log_prior)
     )
