@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark generate
+.PHONY: demo test lint benchmark generate transcripts
 
 demo: .venv/installed
 	$(BIN)/snbroker demo $(ARGS)
@@ -20,6 +20,9 @@ benchmark: .venv/installed-dev
 
 generate: .venv/installed-dev
 	$(BIN)/python -m tests.generate
+
+transcripts: .venv/installed-dev
+	$(BIN)/python -m tests.manual.transcripts
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

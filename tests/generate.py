@@ -1,4 +1,4 @@
-"""Writes what follows from the tables of fields: the Avro schemas, and the tables in the docs.
+"""Writes what is declared elsewhere: the Avro schemas, the docs' tables of fields, and the README's figures.
 
 python -m tests.generate
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 from broker.alerts.native import FIELDS_BEFORE_POINTS
 from broker.core.context import CONTEXT_FIELDS, Merge
 from broker.records.fields import RECORD_FIELDS
+from tests.manual.figures import with_current_figures
 
 ROOT = Path(__file__).parents[1]
 DRIVER = {
@@ -39,11 +40,11 @@ COMPOUND_TYPES = {
     },
 }
 KEPT = {
-    Merge.NEWEST: "The newest",
-    Merge.SUREST: "The one with the smallest error, and of those the newest",
-    Merge.LEAST: "The least",
-    Merge.GREATEST: "The greatest",
-    Merge.FOLLOWS: "The one that came with the field above",
+    Merge.NEWEST: "The newest value",
+    Merge.SUREST: "The value with the smallest error, or the newest if errors are equal",
+    Merge.LEAST: "The least value",
+    Merge.GREATEST: "The greatest value",
+    Merge.FOLLOWS: "The value from the same alert as the field in the row above",
 }
 
 
@@ -85,7 +86,7 @@ def records_page(text):
             *((f"`{field.name}`", field.unit, span(field), field.meaning) for field in RECORD_FIELDS),
         ],
         "context fields": [
-            ("Field", "Unit", "Range", "Meaning", "Of several reports, the object keeps"),
+            ("Field", "Unit", "Range", "Meaning", "If alerts disagree, the object keeps"),
             *((f"`{f.name}`", f.unit, span(f), f.meaning, KEPT[f.merge]) for f in CONTEXT_FIELDS),
         ],
     }
@@ -101,6 +102,7 @@ GENERATED = {
     "schemas/alert.avsc": alert_schema,
     "schemas/classification.avsc": record_schema,
     "docs/records.md": records_page,
+    "README.md": with_current_figures,
 }
 
 if __name__ == "__main__":
