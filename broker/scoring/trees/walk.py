@@ -31,7 +31,7 @@ def column_of(trees: Nodes) -> Array:
     return columns
 
 
-def padded(values: Array) -> Array:
+def _padded(values: Array) -> Array:
     """Leaf vectors filled up to whole `Floats`, so that they add in one step."""
     padding = -values.shape[1] % WIDTH if values.shape[1] > 1 else 0
     return np.ascontiguousarray(np.pad(values, ((0, 0), (0, padding))))
@@ -43,23 +43,23 @@ def prepare(trees: Nodes) -> WalkProgram:
     nodes["threshold"] = np.where(split, trees.threshold, np.nan)
     nodes["column"] = column_of(trees)
     nodes["left"] = np.where(split, trees.left, np.arange(len(split)))
-    return WalkProgram(nodes, trees.starts, trees.outputs, padded(trees.values), trees.base)
+    return WalkProgram(nodes, trees.starts, trees.outputs, _padded(trees.values), trees.base)
 
 
 @inline
-def new_sums(n_rows: int, base: Array, values: Array) -> Array:
+def _new_sums(n_rows: int, base: Array, values: Array) -> Array:
     return np.empty((n_rows, max(len(base), values.shape[1])), np.float32)
 
 
 @inline
-def start_sums(sums: Array, base: Array) -> None:
+def _start_sums(sums: Array, base: Array) -> None:
     for row in range(len(sums)):
         for output in range(sums.shape[1]):
             sums[row, output] = base[output] if output < len(base) else 0
 
 
 @inline
-def add_leaf(sums: Array, row: int, output: Any, values: Array, leaf: Any) -> None:
+def _add_leaf(sums: Array, row: int, output: Any, values: Array, leaf: Any) -> None:
     width = values.shape[1]
     if width == 1:
         sums[np.uintp(row), np.uintp(output)] += values[np.uintp(leaf), 0]
@@ -70,7 +70,7 @@ def add_leaf(sums: Array, row: int, output: Any, values: Array, leaf: Any) -> No
 
 
 @inline
-def finish_sums(sums: Array, n_rows: int, result: Array, first: int) -> None:
+def _finish_sums(sums: Array, n_rows: int, result: Array, first: int) -> None:
     for row in range(n_rows):
         for output in range(result.shape[1]):
             result[first + row, output] = sums[row, output]
@@ -112,12 +112,12 @@ def margins(program: WalkProgram, features: Array) -> Array:
     nodes, starts, outputs, values, base = program
     result = np.empty((len(features), len(base)), np.float32)
     block, n_columns = min(len(features), _WALKS), 2 * features.shape[1]
-    sums, columns = new_sums(block, base, values), np.empty(block * n_columns, np.float32)
+    sums, columns = _new_sums(block, base, values), np.empty(block * n_columns, np.float32)
     walks, arrived = np.empty(_WALKS, _WALK), np.empty(_WALKS, np.uint32)
     for first in range(0, len(features), _WALKS):
         n_rows = min(len(features) - first, _WALKS)
         _spread(features, first, n_rows, columns)
-        start_sums(sums, base)
+        _start_sums(sums, base)
         for first_tree in range(0, len(outputs), _WALKS // n_rows):
             group = range(first_tree, min(first_tree + _WALKS // n_rows, len(outputs)))
             count = 0
@@ -131,9 +131,9 @@ def margins(program: WalkProgram, features: Array) -> Array:
             for tree in group:
                 output = outputs[tree]
                 for row in range(n_rows):
-                    add_leaf(sums, row, output, values, arrived[np.uintp(count)])
+                    _add_leaf(sums, row, output, values, arrived[np.uintp(count)])
                     count += 1
-        finish_sums(sums, n_rows, result, first)
+        _finish_sums(sums, n_rows, result, first)
     return result
 
 

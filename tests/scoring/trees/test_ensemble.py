@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import xgboost
@@ -38,6 +42,7 @@ MODELS = {
     "vector leaves": (11, lambda: xgboost.XGBClassifier(n_estimators=10, multi_strategy="multi_output_tree")),
     "pruned": (3, lambda: xgboost.XGBClassifier(n_estimators=30, gamma=8, tree_method="exact")),
     "shallow forest": (3, lambda: RandomForestClassifier(10, max_depth=5, random_state=0)),
+    "many leaves": (2, lambda: xgboost.XGBClassifier(n_estimators=7, max_depth=9, min_child_weight=0)),
     "binary forest": (2, lambda: RandomForestClassifier(10, random_state=0, class_weight="balanced")),
     "deep forest": (14, lambda: RandomForestClassifier(20, random_state=0)),
 }
@@ -86,3 +91,24 @@ def test_damaged_arrays_are_refused(fitted, name, value):
     arrays[name][0] = value
     with pytest.raises(InputError, match="damaged"):
         Trees.from_arrays(arrays)
+
+
+ON_ANOTHER_PROCESSOR = """
+import numpy as np
+from broker.scoring.bundle import load_model
+from broker.scoring.trees import lanes
+for name in ("spcc", "ztf"):
+    trees = load_model(name).trees
+    rows = np.random.default_rng(0).standard_normal((150, trees.n_features), np.float32)
+    print(lanes.margins(lanes.prepare(trees), rows).tolist())
+"""
+
+
+@pytest.mark.skipif(not np._core._multiarray_umath.__cpu_features__.get("AVX2"), reason="needs AVX2")
+def test_narrower_vector_instructions_change_no_bit():
+    def margins(**processor):
+        command = [sys.executable, "-c", ON_ANOTHER_PROCESSOR]
+        return subprocess.run(command, env=os.environ | processor, capture_output=True, check=True).stdout
+
+    narrower = [margins(NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES=each) for each in ("", "+avx2")]
+    assert narrower == [margins()] * 2
