@@ -25,6 +25,7 @@ PAGES = ("README.md", "docs/records.md", "docs/tutorial.md")
 _BLOCK = re.compile(r"^```(console|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _SERVERS = {"kafka/run-local": "9092", "python3 inbox.py": "8099"}  # and the port on which each listens
 _UNATTENDED = {"snbroker demo": "snbroker demo --exit"}
+_FIRST_RUN = re.compile(r"^Compiling .*\n", re.MULTILINE)
 _OF_THE_RUN = re.compile(r"(?<=Key: )\w{16}|(?<=@)\w{12}|(?<= in )[\d.]+(?= s$)", re.MULTILINE)
 _NUMBER = re.compile(r"((?<![\w.-])-?\d+\.\d+(?:e-\d+)?(?![\w.])|(?<= in )\d+(?= days))")
 
@@ -52,7 +53,7 @@ class Terminal:
         assert process.returncode == 0, f"$ {command}\n{output}"
         if command == "cat tutorial.yaml":  # once shown as it is shipped
             self._move_ports()
-        return _swapped(output, {used: shown for shown, used in self._ports.items()})
+        return _swapped(_FIRST_RUN.sub("", output), {used: shown for shown, used in self._ports.items()})
 
     def _move_ports(self):
         config = self._folder / "tutorial.yaml"
