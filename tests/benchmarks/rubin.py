@@ -15,6 +15,7 @@ from tests.benchmarks.workloads import DATA
 from tests.benchmarks.years import COUNTS, years_long
 from training import metrics
 from training.augment.views import cut_at, detections_only, without_redshift
+from training.evaluate.rising import forecast_scores, measure_rise
 from training.recipe import load_recipe
 from training.selection import kept_for_tests, load_for_recipe, was_trained_on
 
@@ -73,6 +74,11 @@ def labelled_figures(model, deep_ia, elasticc, years):
         figures[f"ELAsTiCC ROC-AUC of {elasticc.size}, {title} photo-z"] = metrics.ranking(
             elasticc.labels == 0, odds
         ).roc_auc
+    if model.forecast:
+        second_night = forecast_scores(measure_rise(model, without_redshift(deep_ia.curves)))[2]
+        figures |= {
+            f"Deep Ia, forecast on the second night: {name}": value for name, value in second_night.items()
+        }
     curves, names = years
     called = np.array(model.classes)[answers(curves).argmax(axis=1)]
     f1 = {

@@ -38,7 +38,7 @@ sources:
     form: packets
     about: Simulated ELAsTiCC alerts of young supernovae (LSST DESC)
     simulated: true
-    weight: 2
+    weight: 5
     own_nights: 1
     leave_out: 0.3
   - path: deep_ia
@@ -127,8 +127,8 @@ alerts:
 templates: {count: 96, passes: 1, sharpness: 0.2, folds: 3}
 teacher: {networks: 4, dropout: 0.15}
 trees:
-  rounds: 60
-  params: {max_depth: 5, learning_rate: 0.4, colsample_bytree: 0.2, min_child_weight: 5, subsample: 0.4, max_bin: 64}
+  rounds: 70
+  params: {max_depth: 5, learning_rate: 0.35, colsample_bytree: 0.2, min_child_weight: 5, subsample: 0.4, max_bin: 64}
 forecast: {rounds: 100, curves: 250000}
 held_out: 0.1
 limits:

@@ -20,6 +20,7 @@ from broker.kernels.jit import inline, kernel
 
 _SINGLES = len(SINGLE)
 _ERROR_FLOOR = 0.015  # of the flux: no number of visits beats the calibration
+_FLICKER_OF_NOISE = 0.02  # which would tell only that the field is a dense one
 _SURE_SNR, _NEAR_DAYS = 4.5, 25.0  # a hint counts as a detection this near to a sure one
 _SPIKE_ERRORS, _SPIKE_FACTOR, _BEARS_OUT_ERRORS = 4.0, 2.5, 2.5
 _NEIGHBOURS, _NEIGHBOUR_DAYS = 4, 25.0
@@ -208,6 +209,7 @@ def _clean(
     for row in range(len(rows)):
         nights = points[offsets[row] : offsets[row + 1]]
         floats[:] = math.nan
+        asides[row]["flicker"] = max(asides[row]["flicker"] - _FLICKER_OF_NOISE, 0.0)
         spikes, are_wild = _find_spikes(nights, bands, is_spike)
         out["spikes"] = spikes / len(nights)
         for index in range(len(nights)):
