@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from broker.core.arrays import Array, concatenate_rows, offsets_of
-from broker.kernels.jit import inline
+from broker.kernels.jit import inline, kernel
 
 NJY_ZERO_POINT = 31.4
 SNANA_ZERO_POINT = 27.5
@@ -85,14 +85,21 @@ class Curves(NamedTuple):
     def take(self, indices: Array) -> "Curves":
         """The curves at these indices, in that order."""
         starts = self.offsets[indices]
-        lengths = self.offsets[indices + 1] - starts
-        offsets = offsets_of(lengths)
-        rows = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-        return Curves(offsets, self.points.take(rows), self.context.take(indices))
+        offsets = offsets_of(self.offsets[indices + 1] - starts)
+        points = np.empty(offsets[-1], POINT)
+        _copy_runs(self.points, starts, offsets, points)
+        return Curves(offsets, points, self.context.take(indices))
 
     def where(self, keep: NDArray[np.bool_]) -> "Curves":
         """The same curves with only the marked points."""
         return Curves(offsets_of(keep)[self.offsets], self.points.compress(keep), self.context)
+
+
+@kernel
+def _copy_runs(points: Array, starts: Array, offsets: Array, copies: Array) -> None:
+    for run in range(len(starts)):
+        for index in range(offsets[run + 1] - offsets[run]):
+            copy_point(copies[np.uintp(offsets[run] + index)], points[np.uintp(starts[run] + index)])
 
 
 def concatenate_curves(parts: Sequence[Curves]) -> Curves:
