@@ -166,7 +166,7 @@ RECORD_FIELDS = (
     RecordField("peak_mjd", "double", "MJD, UTC",
                 "The time of the peak in the brightest band: a forecast while the object rises",
                 _of_peak("mjd")),
-    RecordField("peak_mjd_err", "double", "days", "The error of peak_mjd; 68% of truths lie within it",
+    RecordField("peak_mjd_err", "double", "days", "The error of peak_mjd, at 68% confidence",
                 _of_peak("mjd_err")),
     RecordField("peak_mag", "double", "mag", "The AB magnitude at that peak", _of_peak("mag")),
     RecordField("peak_mag_err", "double", "mag", "The error of peak_mag, in the same sense", _of_peak("mag_err")),
