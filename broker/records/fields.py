@@ -169,7 +169,7 @@ RECORD_FIELDS = (
     RecordField("peak_mjd_err", "double", "days", "The error of peak_mjd, at 68% confidence",
                 _of_peak("mjd_err")),
     RecordField("peak_mag", "double", "mag", "The AB magnitude at that peak", _of_peak("mag")),
-    RecordField("peak_mag_err", "double", "mag", "The error of peak_mag, in the same sense", _of_peak("mag_err")),
+    RecordField("peak_mag_err", "double", "mag", "The error of peak_mag, likewise", _of_peak("mag_err")),
     RecordField("phase_days", "double", "days", "The time since the peak; negative before it",
                 Rounded(_phase, 3)),
     _of_appearance("mag", "mag", "The AB magnitude of the newest detection; unknown if its flux is negative"),
