@@ -1,12 +1,10 @@
 """From input payloads to routed messages: each object's alerts always go to the same partition."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 import numpy as np
 
 from broker.alerts.decoder import Keys
-from broker.core.arrays import offsets_of
 from broker.core.batch import REJECTIONS, Alerts, Decoded, Reason, Unreadable
 from broker.kafka.client.streams import Writer
 from broker.kafka.topics.messages import MAX_POINTS_PER_ALERT, Formats, partitions_of
@@ -41,19 +39,17 @@ def route(alerts: Alerts, writer: Writer, formats: Formats, topic: str, partitio
     is_rejected = np.isin(reasons, REJECTIONS) & (alerts.object_ids != b"")
     passed = np.flatnonzero((reasons == Reason.NONE) | is_rejected)
     targets = partitions_of(alerts.object_ids[passed].tolist(), partitions)
-    grouped = alerts.take(passed[targets.argsort(kind="stable")])
-    if is_rejected.any():
-        grouped = _without_unused_points(grouped)
-    bounds = offsets_of(np.bincount(targets, minlength=partitions)).tolist()
-    for partition, (start, stop) in enumerate(pairwise(bounds)):
-        if stop > start:
-            for message in formats.pack_alerts(grouped.span(start, stop)):
-                writer.produce(topic, message, partition=partition)
+    for partition in np.unique(targets).tolist():
+        own = _without_unused_points(alerts.take(passed[targets == partition]))
+        for message in formats.pack_alerts(own):
+            writer.produce(topic, message, partition=partition)
 
 
 def _without_unused_points(alerts: Alerts) -> Alerts:
     """The merge takes nothing from a cut alert but its trigger."""
     heads, curves = alerts.heads, alerts.curves
+    if not heads["reason"].any():
+        return alerts
     owners = curves.owners
     used = (heads["reason"] == Reason.NONE)[owners] | (curves.points["mjd"] == heads["mjd"][owners])
     return alerts._replace(curves=curves.where(used))
