@@ -1,7 +1,8 @@
 """Results into files, a batch at a time. A file appears, or replaces another, only when it is complete."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +14,7 @@ from broker.errors import InputError, writing_to
 Tables = Iterable[pl.DataFrame]
 
 STANDARD_OUTPUT = Path("-")
+_ROW_GROUP_BYTES = 1 << 23
 # A spreadsheet runs a cell that begins like this, unless it is a number.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
@@ -67,12 +69,27 @@ def _as_records(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _write_parquet(tables: Tables, path: Path) -> None:
-    # polars cannot append to a Parquet file, but it can stream others into one.
-    parts = []
-    for index, table in enumerate(tables):
-        parts.append(path.with_name(f"{index}.arrow"))
-        table.write_ipc(parts[-1], compression="lz4")
-    pl.scan_ipc(parts, glob=False).sink_parquet(path)
+    from pyarrow.parquet import ParquetWriter  # polars cannot append to a file
+
+    groups = (group.to_arrow() for group in _row_groups(tables))
+    first = next(groups)
+    # Numbers seldom repeat, so dictionaries of them would only cost time.
+    texts = [field.name for field in first.schema if field.type == "large_string"]
+    with ParquetWriter(path, first.schema, compression="zstd", use_dictionary=texts) as writer:
+        for group in chain([first], groups):
+            writer.write_table(group)
+
+
+def _row_groups(tables: Tables) -> Iterator[pl.DataFrame]:
+    waiting, size = [], 0.0
+    for table in tables:
+        waiting.append(table)
+        size += table.estimated_size()
+        if size >= _ROW_GROUP_BYTES:
+            yield pl.concat(waiting)
+            waiting, size = [], 0.0
+    if waiting:
+        yield pl.concat(waiting)
 
 
 _WRITERS: dict[str, Callable[[Tables, Path], None]] = {
