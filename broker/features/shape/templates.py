@@ -51,6 +51,7 @@ SQUARE = MODES * MODES
 VARIANCE_RANGE = (1e-4, 100.0)
 _RESCALE_EVERY = 8
 _NO_EVIDENCE = -1e30
+_CURVES_AT_ONCE = 32  # so that a pair of blocks is fetched into the nearest cache once for all
 
 
 class Templates(NamedTuple):
@@ -203,28 +204,40 @@ def _weigh_classes(evidence: Array, n_classes: int, misfits: Array, odds: Array)
 
 
 @inline
+def _score_blocks(starts: Array, cells: Array, templates: PairedTemplates, fits: Array) -> None:
+    """`fits[curve]` gets the score of every template, and its chi²."""
+    table, log_prior = wide_rows_of(templates.table), wide_rows_of(templates.log_prior)
+    pairs, stride, found = len(templates.table), templates.table.shape[1] * ROWS, wide_rows_of(fits)
+    m, b = local_wide_rows(SQUARE), local_wide_rows(MODES)
+    for pair in range(pairs):
+        for curve in range(len(starts) - 1):
+            log_likelihood, chi2 = fit_block(
+                table, pair * stride, cells, starts[curve], starts[curve + 1], m, b
+            )
+            found[2 * curve * pairs + pair] = templates.sharpness * log_likelihood + log_prior[pair]
+            found[(2 * curve + 1) * pairs + pair] = chi2
+
+
+@inline
 def _match_rows(
     starts: Array, cells: Array, templates: PairedTemplates, fits: Array, classes: Array, rows: Array
 ) -> None:
-    table, log_prior, class_starts, sharpness = templates
-    scores, chi2 = fits[0], fits[1]
     evidence, sums, misfits, odds = classes[0], classes[1], classes[2], classes[3]
-    n_classes, stride = len(class_starts) - 1, table.shape[1] * ROWS
-    m, b, column = local_wide_rows(SQUARE), local_wide_rows(MODES), rows.shape[1] - len(class_starts)
+    n_classes = len(templates.class_starts) - 1
+    column = rows.shape[1] - n_classes - 1
     for label in range(len(evidence)):
         evidence[label], sums[label], misfits[label] = _NO_EVIDENCE, 1, 0
     for row in range(len(rows)):
-        start, stop = starts[row], starts[row + 1]
-        for pair in range(len(table)):
-            log_likelihood, wide_rows_of(chi2)[pair] = fit_block(
-                wide_rows_of(table), pair * stride, cells, start, stop, m, b
-            )
-            wide_rows_of(scores)[pair] = sharpness * log_likelihood + wide_rows_of(log_prior)[pair]
-        _sum_classes(rows_of(scores), rows_of(chi2), class_starts, evidence, sums, misfits)
+        curve, n_cells = row % _CURVES_AT_ONCE, starts[row + 1] - starts[row]
+        if curve == 0:
+            _score_blocks(starts[row : row + _CURVES_AT_ONCE + 1], cells, templates, fits)
+        _sum_classes(
+            rows_of(fits[curve, 0]), rows_of(fits[curve, 1]), templates.class_starts, evidence, sums, misfits
+        )
         misfit = _weigh_classes(evidence, n_classes, misfits, odds)
         for label in range(n_classes):
-            rows[row, np.uintp(column + label)] = odds[label] if stop > start else math.nan
-        rows[row, column + n_classes] = misfit / (stop - start) if stop > start else math.nan
+            rows[row, np.uintp(column + label)] = odds[label] if n_cells else math.nan
+        rows[row, column + n_classes] = misfit / n_cells if n_cells else math.nan
 
 
 @kernel
@@ -237,7 +250,7 @@ def _match(
     sharpness: float,
     rows: Array,
 ) -> None:
-    fits = np.empty((2, len(table) * WIDE), np.float32)
+    fits = np.empty((_CURVES_AT_ONCE, 2, len(table) * WIDE), np.float32)
     classes = np.empty((4, -(-(len(class_starts) - 1) // WIDTH) * WIDTH), np.float32)
     _match_rows(
         starts, cells, PairedTemplates(table, log_prior, class_starts, sharpness), fits, classes, rows
