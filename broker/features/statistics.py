@@ -14,16 +14,16 @@ import numpy as np
 from broker.core.arrays import Array
 from broker.core.photometry import NJY_PER_SNANA_UNIT, SNANA_ZERO_POINT, Curves
 from broker.features.base import Extractor, Feature, FeatureSet, Learnt
-from broker.features.periodogram import peak_period
+from broker.features.periodogram import WORK, peak_period
 from broker.kernels.jit import inline, kernel
 from broker.surveys import Survey
 
 FLUX_FLOOR = 0.001
-_UNITS_PER_NJY = 1 / NJY_PER_SNANA_UNIT
 _FPR_PERCENTS = (20, 35, 50, 65, 80)
 _TREND_PAIRS = 30
 _MEDIAN_BUFFER = 0.1
 _DEEP_DIP_MAG = 1.5
+_MOST_RANKED = 600
 
 _STATISTICS = (
     Feature("ampl", "mag", "half the range of the magnitudes"),
@@ -76,15 +76,30 @@ def _gather(points: Array, band: int, space: _Band) -> _Band:
         mjd[n], flux[n], weight[n] = point["mjd"], point["flux"], point["flux_err"]
         n += point["band"] == band  # the next point overwrites one of another band
     for index in range(n):
-        flux[index] = ordered[index] = max(flux[index] * _UNITS_PER_NJY, FLUX_FLOOR)
+        flux[index] = ordered[index] = max(flux[index] * (1 / NJY_PER_SNANA_UNIT), FLUX_FLOOR)
         mag[index] = _magnitude(flux[index])
         weight[index] = (flux[index] / weight[index]) ** 2
     return _Band(mjd[:n], flux[:n], mag[:n], weight[:n], ordered[:n])
 
 
 @inline
-def _sort(values: Array) -> None:
-    """Shell sort, which compiles far sooner than NumPy's and is as quick on a band's few points."""
+def _sort_by_rank(values: Array, ordered: Array) -> None:
+    """For positive values. Counting the smaller ones takes no branch, so it is quickest for a few hundred."""
+    for index in range(len(values)):
+        ordered[index] = 0
+    for value in values:
+        rank = 0
+        for index in range(len(values)):
+            rank += values[index] < value
+        ordered[np.uintp(rank)] = value
+    highest = 0.0
+    for index in range(len(values)):  # equal values had one place
+        ordered[index] = highest = max(ordered[index], highest)
+
+
+@inline
+def _shell_sort(values: Array) -> None:
+    """It compiles far sooner than NumPy's sort."""
     gap = len(values)
     while gap > 1:
         gap = gap // 5 | 1
@@ -135,7 +150,10 @@ def _median_distance(ordered: Array, centre: float) -> float:
 @inline
 def _order_statistics(band: _Band, out: Array) -> None:
     _, flux, mag, _, ordered = band
-    _sort(ordered)
+    if len(flux) <= _MOST_RANKED:
+        _sort_by_rank(flux, ordered)
+    else:
+        _shell_sort(ordered)
     median, median_mag = _quantile(ordered, 0.5), _magnitude_quantile(ordered, 0.5)
     out[_AMPL] = (_magnitude(ordered[0]) - _magnitude(ordered[-1])) / 2
     out[_PDFP] = (_magnitude_quantile(ordered, 0.95) - _magnitude_quantile(ordered, 0.05)) / median_mag
@@ -204,7 +222,7 @@ def _pair_statistics(band: _Band, out: Array) -> None:
 
 
 @kernel
-def _fill_rows(offsets: Array, points: Array, space: _Band, rows: Array) -> None:
+def _fill_rows(offsets: Array, points: Array, space: _Band, work: Array, rows: Array) -> None:
     for row in range(rows.shape[0]):
         for index in range(rows.shape[1]):
             band, out = _gather(points[offsets[row] : offsets[row + 1]], index, space), rows[row, index]
@@ -213,7 +231,7 @@ def _fill_rows(offsets: Array, points: Array, space: _Band, rows: Array) -> None
                 _flux_moments(band.flux, out)
                 _magnitude_scatter(band, out)
                 _pair_statistics(band, out)
-                out[_LS] = peak_period(band.mjd, band.flux)
+                out[_LS] = peak_period(band.mjd, band.flux, work[0])
 
 
 def _bind(names: tuple[str, ...], survey: Survey, learnt: Learnt) -> Extractor:
@@ -222,14 +240,14 @@ def _bind(names: tuple[str, ...], survey: Survey, learnt: Learnt) -> Extractor:
     def compute(curves: Curves) -> Array:
         rows = np.full((curves.size, len(survey.bands), len(NAMES)), np.nan, np.float32)
         space = _Band(*np.empty((len(_Band._fields), curves.lengths.max(initial=0))))
-        _fill_rows(curves.offsets, curves.points, space, rows)
+        _fill_rows(curves.offsets, curves.points, space, np.zeros(1, WORK), rows)
         return rows.take(kept, axis=2).reshape(curves.size, len(survey.bands) * len(kept))
 
     features = tuple(
-        Feature(f"{name}_{band}", unit, f"{meaning}, in {band}")
+        Feature(f"{each.name}_{band}", each.unit, f"{each.meaning}, in {band}")
         for band in survey.bands
-        for name, unit, meaning in _STATISTICS
-        if name in names
+        for each in _STATISTICS
+        if each.name in names
     )
     return Extractor(features, compute)
 
