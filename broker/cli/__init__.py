@@ -1,5 +1,7 @@
 """The `snbroker` command. Command modules import heavy libraries only when they run."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -60,6 +62,9 @@ def main() -> None:
     # Idle BLAS and OpenMP threads spin, which on a busy machine costs several times the work itself.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # Imports and batches make many objects and few cycles, so collections are rare, and the last is left out.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # As an exception, so that drafts and temporary files are removed. Workers set their own handler.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     logging.basicConfig(format="%(message)s", stream=sys.stderr)

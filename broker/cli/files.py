@@ -159,6 +159,7 @@ def classify(
         raise click.UsageError("Missing option '--model' / '-m'. Or give a --config that names one.")
     from broker.files.output import write_tables
     from broker.offline import check_not_an_input, classify_curves, classify_packets
+    from broker.offline.batches import compiling_ahead
     from broker.offline.request import Request
 
     reading = Reading(**shared)
@@ -168,7 +169,7 @@ def classify(
     check_not_an_input(output, [Path(each.settings.file) for each in pipeline.catalogues])
     explained = sieve.explained(explain)
     outcomes: Counter[tuple[str, str]] = Counter()
-    with progress_bar(str(output) != "-") as progress:
+    with progress_bar(str(output) != "-") as progress, compiling_ahead(pipeline.model):
         if inputs.format:
             tables = classify_packets(pipeline, inputs, explained, progress)
         else:
@@ -282,5 +283,5 @@ def _find_object(batches: Iterable[LightCurves], object_id: str | None) -> Light
         return batch
     cause = "Choose one with --object" if object_id is None else f"None is {object_id!r}"
     raise InputError(
-        f"The input has {count:,} objects ({', '.join(examples)}{', ...' * (count > 5)}). {cause}."
+        f"The input has {count:,} objects ({', '.join(map(repr, examples))}{', ...' * (count > 5)}). {cause}."
     )

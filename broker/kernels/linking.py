@@ -1,13 +1,12 @@
-"""Helpers of kernels stay LLVM code until a kernel takes them in.
+"""Quicker compiling: a helper stays LLVM code until a kernel takes it in.
 
 numba would give each helper an entry for Python, optimise it with all that it calls, and make machine code
-of it, only to do all that again in each caller. That was more than half of the time of a first run.
+of it, only to do all that again in each caller.
 """
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -82,20 +81,24 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         return SimpleNamespace(set_env=lambda *_: None) if is_linked_only else self._codegen
 
 
-@contextmanager
-def _compiling() -> Iterator[None]:
+def _compile(usual_compile: Callable[..., Any], *signature: Any) -> Any:
     """Other users of numba in this process keep its usual ways. The compiler's lock is held meanwhile."""
     codegen = cpu_target.target_context.codegen()
-    usual, collects = codegen._library_class, gc.isenabled()
+    usual_library, collects = codegen._library_class, gc.isenabled()
     codegen._library_class = _Library
     gc.disable()  # the compiler makes millions of objects, and keeps most
     try:
-        yield
+        return usual_compile(*signature)
     finally:
-        codegen._library_class = usual
+        codegen._library_class = usual_library
         if collects:
             gc.collect(1)  # one pass over them, where the collector would make two
             gc.enable()
+
+
+# CPython maps and unmaps 16 kB whenever its calls cross the end of a piece of its stack, which can take a
+# sixth of the compiler's time. A frame this large gets a piece of 1 MB, with room for all the calls below it.
+_compile.__code__ = _compile.__code__.replace(co_stacksize=70_000)
 
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]
@@ -103,7 +106,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
 
     def __init__(self, function: Any, options: dict[str, Any]) -> None:
         super().__init__(function, targetoptions=options)
-        self._compiler.compile = _compiling()(self._compiler.compile)
+        self._compiler.compile = partial(_compile, self._compiler.compile)
 
     @cached_property
     def _twin(self) -> Any:

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -21,10 +22,12 @@ from broker.curves import CurveStore, Limits, Selection, model_view
 from broker.errors import InputError
 from broker.features.base import Extractor
 from broker.files import LightCurves, Progress
+from broker.kernels.meanwhile import compiling_meanwhile
 from broker.offline.alerts import decode_inputs
 from broker.offline.inputs import Inputs
 from broker.pipeline import Pipeline
 from broker.records.table import record_table
+from broker.scoring.bundle import Model
 from broker.scoring.explain import Driver
 from broker.scoring.words import explanations_of
 
@@ -38,6 +41,15 @@ FILE_LIMITS = Limits(lifetime_days=1e9)
 _THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _POINTS_PER_JOB = 1 << 15
 _DRIVER = pl.Schema({field.name: str if field.type is str else float for field in struct_fields(Driver)})
+
+
+def compiling_ahead(model: Model) -> AbstractContextManager[None]:
+    """On a first run, another core compiles the model's kernels."""
+    return (
+        compiling_meanwhile("broker.offline.ahead", model.manifest.feature_set)
+        if _THREADS > 1
+        else nullcontext()
+    )
 
 
 def classify_curves(

@@ -1,5 +1,7 @@
 import gc
+import os
 import re
+import subprocess
 import sys
 
 import numba
@@ -58,3 +60,22 @@ def test_only_a_function_that_borrows_goes_without_reference_counts():
     counted = ["@NRT_" in "".join(each._twin.inspect_llvm().values()) for each in (inner_part, tail)]
     assert counted == [True, True]
     assert not re.search("call.*@NRT_", "".join(ends._twin.inspect_llvm().values()))
+
+
+@inline
+def use_after_others_are_made(size):
+    part = inner_part(tail(np.arange(size + 1.0), 1))
+    others = [np.full(size, -1.0) for _ in range(8)]  # they would take the place of a freed array
+    return ends(part), part.sum(), len(others)
+
+
+def test_no_array_is_freed_early_or_kept():
+    script = """
+from numba.core.runtime import rtsys
+from tests.kernels.test_linking import use_after_others_are_made as use
+assert all(use(size) == (size + 1, sum(range(2, size)), 8) for size in range(4, 200))
+counts = rtsys.get_allocation_stats()
+assert counts.alloc == counts.free > 1000, counts
+"""
+    environment = os.environ | {"NUMBA_NRT_STATS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
