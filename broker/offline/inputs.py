@@ -89,7 +89,8 @@ def check_not_an_input(output: Path, paths: list[Path]) -> None:
     if not output.is_file():
         return
     clash = any(path.is_file() and path.samefile(output) for path in paths)
-    if not clash and any(output.resolve().is_relative_to(path.resolve()) for path in paths):
+    places = (Path.resolve, Path.absolute)  # a folder's links lead to inputs too
+    if not clash and any(place(output).is_relative_to(place(path)) for path in paths for place in places):
         with suppress(InputError):
             clash = any(
                 isinstance(part, Snana) or holds_photometry(part) or holds_metadata(part)

@@ -130,6 +130,14 @@ def test_a_mistake_exits_with_2_and_changes_no_file(tmp_path, packets, command, 
     assert before == {path: path.is_file() and path.read_bytes() for path in tmp_path.iterdir()}
 
 
+def test_an_input_behind_a_link_to_a_folder_is_not_replaced(tmp_path):
+    for name in ("given", "elsewhere"):
+        (tmp_path / name).mkdir()
+    TABLE.write_csv("elsewhere/curves.csv")
+    (tmp_path / "given/link").symlink_to(tmp_path / "elsewhere")
+    assert "is an input" in run("classify given -m spcc -o given/link/curves.csv", 2).stderr
+
+
 def test_results_may_be_written_into_the_input_folder_again_and_again(tmp_path):
     for _ in range(2):
         run("classify . -m spcc -o out.csv")
