@@ -176,14 +176,17 @@ def _timed_through(deployment, payloads):
     deployment.create_input()
     worker = deployment.start()
     eventually(lambda: worker.ready() and 'loop="router",partition' in worker.get("/metrics"))
-    writer, sent, seen = deployment.writer, [], {}
+    # A plain producer: an idempotent one spins while the server is behind, and takes a core from it.
+    writer, sent, seen = Producer(deployment.settings["kafka"] | {"linger.ms": 2}), [], {}
+    writer.list_topics(deployment.input)
 
     def send():
         for batch in paced([Batch(payloads)], RUBIN_PEAK_RATE):
             sent.extend([time.monotonic()] * len(batch.payloads))
             for payload in batch.payloads:
                 writer.produce(deployment.input, payload)
-            writer.flush()
+            writer.poll(0)
+        writer.flush()
 
     with ThreadPoolExecutor(1) as sender, closing(PartitionReader(deployment.cluster)) as reader:
         sending, deadline = sender.submit(send), time.monotonic() + 5 * LATENCY_SECONDS
