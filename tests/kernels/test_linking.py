@@ -63,17 +63,22 @@ def test_only_a_function_that_borrows_goes_without_reference_counts():
 
 
 @inline
+def first_of_copies(values):
+    return (values + 1)[0] - values.copy()[0] + values[values > 0][0]
+
+
+@inline
 def use_after_others_are_made(size):
     part = inner_part(tail(np.arange(size + 1.0), 1))
     others = [np.full(size, -1.0) for _ in range(8)]  # they would take the place of a freed array
-    return ends(part), part.sum(), len(others)
+    return ends(part), part.sum(), len(others), first_of_copies(part)
 
 
 def test_no_array_is_freed_early_or_kept():
     script = """
 from numba.core.runtime import rtsys
 from tests.kernels.test_linking import use_after_others_are_made as use
-assert all(use(size) == (size + 1, sum(range(2, size)), 8) for size in range(4, 200))
+assert all(use(size) == (size + 1, sum(range(2, size)), 8, 3) for size in range(4, 200))
 counts = rtsys.get_allocation_stats()
 assert counts.alloc == counts.free > 1000, counts
 """
