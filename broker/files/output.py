@@ -73,9 +73,8 @@ def _write_parquet(tables: Tables, path: Path) -> None:
 
     groups = (group.to_arrow() for group in _row_groups(tables))
     first = next(groups)
-    # Numbers seldom repeat, so dictionaries of them would only cost time.
-    texts = [field.name for field in first.schema if field.type == "large_string"]
-    with ParquetWriter(path, first.schema, compression="zstd", use_dictionary=texts) as writer:
+    # Few columns repeat their values, so dictionaries would cost more time than they save room.
+    with ParquetWriter(path, first.schema, compression="zstd", use_dictionary=False) as writer:
         for group in chain([first], groups):
             writer.write_table(group)
 
