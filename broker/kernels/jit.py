@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 from broker.kernels.linking import Kernel
 
@@ -74,6 +75,12 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """A cache that cannot be read or written costs time, and nothing else."""
 
     _impl_class = type("Implementation", (caching.CompileResultCacheImpl,), {"_locator_classes": [_Locator]})
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole compiler, which is a quarter of the time of a small command."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     @contextmanager
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:

@@ -83,6 +83,7 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
 def _compile(usual_compile: Callable[..., Any], *signature: Any) -> Any:
     """Other users of numba in this process keep its usual ways. The compiler's lock is held meanwhile."""
+    cpu_target.target_context.refresh()  # numba's own runtime gets machine code as usual
     codegen = cpu_target.target_context.codegen()
     usual_library, collects = codegen._library_class, gc.isenabled()
     codegen._library_class = _Library
