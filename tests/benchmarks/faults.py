@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.kafka.deployment import Deployment
-from tests.kafka.faults import Trial
+from tests.kafka.faults import FaultTrial
 from tests.kafka.server import ThreeServers
 
 OBJECTS = 500
@@ -42,7 +42,7 @@ def main(seed):
     print(f"Logs are in {folder}")
     try:
         with ThreeServers(folder / "kafka") as cluster, Deployment(cluster.address, folder) as deployment:
-            trial = Trial(deployment, cluster, OBJECTS, seed, outage_seconds=OUTAGE_SECONDS)
+            trial = FaultTrial(deployment, cluster, OBJECTS, seed, outage_seconds=OUTAGE_SECONDS)
             found = trial.run(
                 faults, lambda name: print(f"{time.monotonic() - began:4.0f} s {name}", flush=True)
             )

@@ -13,7 +13,7 @@ from confluent_kafka.admin import NewTopic
 from broker.kafka.client.offsets import places_of
 from broker.kafka.topics.dead_letters import read_dead_letters
 from tests.kafka.deployment import eventually
-from tests.kafka.nights import MODEL, Nights
+from tests.kafka.nights import MODEL, MadeNights
 
 INPUT_PARTITIONS = 4
 NIGHTS_KEPT = 2
@@ -22,12 +22,12 @@ FROZEN_SERVER_SECONDS = 10
 SEND_SECONDS = 3.0  # each fault falls within a night's alerts, sent over this long
 
 
-class Trial:
+class FaultTrial:
     """Each public method that takes no argument is a fault, and falls in a night with a topic of its own."""
 
     def __init__(self, deployment, cluster, objects, seed, module=("broker.cli",), outage_seconds=5):
         self._deployment, self._cluster, self._module = deployment, cluster, module
-        self._random, self._nights = random.Random(seed), Nights(objects, seed)
+        self._random, self._nights = random.Random(seed), MadeNights(objects, seed)
         self._outage_seconds = outage_seconds
         self._bad, self._topics, self._last_night = [], [], []
         self._workers, self._ended, self._all = [], [], []

@@ -85,7 +85,7 @@ def _shifted(point, days):
     return point | {name: point[name] + days for name in dates if point.get(name)}
 
 
-class Nights:
+class MadeNights:
     def __init__(self, objects, seed):
         self._random, patterns = random.Random(seed), _patterns()
         self._sources = [

@@ -148,7 +148,7 @@ def test_another_input_cluster_is_only_read(local, local_kafka, sky, tmp_path, m
 
 @contextmanager
 def registry(up):
-    class Handler(BaseHTTPRequestHandler):
+    class SchemaHandler(BaseHTTPRequestHandler):
         def do_GET(self):
             body = json.dumps({"schema": schema().decode()}).encode()
             self.send_response(200 if up.is_set() else 503)
@@ -159,7 +159,7 @@ def registry(up):
         def log_message(self, *_):
             pass
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with HTTPServer(("127.0.0.1", 0), SchemaHandler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
