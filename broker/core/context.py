@@ -144,10 +144,8 @@ def _wins(new: Array, row: int, mjd: float, kept: Array, kept_mjd: float, slot: 
     if mjd != kept_mjd:
         return mjd > kept_mjd
     while True:
-        bits, old_bits = (
-            np.float64(new[row, cell]).view(np.int64),
-            np.float64(kept[slot, cell]).view(np.int64),
-        )
+        bits = np.float64(new[row, cell]).view(np.int64)
+        old_bits = np.float64(kept[slot, cell]).view(np.int64)
         cell += 1
         if bits != old_bits or cell == N_CELLS or _RULES[cell] != _FOLLOWS:
             return bool(bits < old_bits)

@@ -142,11 +142,9 @@ def _merge(
         if keep_curves:
             span, shared = spans[alert], 0
             if only_adds and stop - start <= bounds.points:
-                span["extends"], span["start"], shared = (
-                    latest[slot],
-                    spans[latest[slot]]["start"],
-                    settled - start,
-                )
+                span["extends"] = latest[slot]
+                span["start"] = spans[latest[slot]]["start"]
+                shared = settled - start
             else:
                 span["extends"], span["start"] = -1, used
                 used += min(point_starts[slot + 1] - start, bounds.points)

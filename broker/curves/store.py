@@ -164,10 +164,8 @@ def _merge(
 
 def merge_whole(curves: Curves, limits: Limits = DEFAULT_LIMITS) -> Merged:
     """What a store would give if each curve came in one alert, as a new object."""
-    heads, slots_and_times = (
-        np.zeros(curves.size, ALERT_HEADER),
-        (np.arange(curves.size), *np.zeros((2, curves.size))),
-    )
+    heads = np.zeros(curves.size, ALERT_HEADER)
+    slots_and_times = (np.arange(curves.size), *np.zeros((2, curves.size)))
     return _merge([NEW_OBJECT] * curves.size, heads, curves, slots_and_times, _bounds(limits), True)[2]
 
 

@@ -84,12 +84,10 @@ def _transform(work: Any, n_points: int, harmonic: int, sums: Any) -> None:
         cc = cs = sc = ss = next_cc = next_cs = next_sc = next_ss = filled_like(offset_cos[0], 0)
         for point in range(n_points):
             c, s = offset_cos[point], offset_sin[point]
-            cc, cs, sc, ss = (
-                cc + cos[point] * c,
-                cs + cos[point] * s,
-                sc + sin[point] * c,
-                ss + sin[point] * s,
-            )
+            cc = cc + cos[point] * c
+            cs = cs + cos[point] * s
+            sc = sc + sin[point] * c
+            ss = ss + sin[point] * s
             next_cc, next_cs = next_cc + next_cos[point] * c, next_cs + next_cos[point] * s
             next_sc, next_ss = next_sc + next_sin[point] * c, next_ss + next_sin[point] * s
         _put_block(sums, block, cc, cs, sc, ss)

@@ -30,10 +30,8 @@ class _FloatsType(types.Type):  # type: ignore[misc]
     def __init__(self, width: int) -> None:
         super().__init__(f"Floats{width}")
         self.width = width
-        self.vector, self.integers = (
-            ir.VectorType(ir.FloatType(), width),
-            ir.VectorType(ir.IntType(32), width),
-        )
+        self.vector = ir.VectorType(ir.FloatType(), width)
+        self.integers = ir.VectorType(ir.IntType(32), width)
 
 
 class _RowsType(types.Type):  # type: ignore[misc]

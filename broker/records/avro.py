@@ -60,10 +60,8 @@ class AvroColumns:
         if names:
             self.add_encoded([bytes([_NOT_NULL])], np.zeros(len(self._sizes), np.int64))
         for name, (arcsec, ids) in zip(names, matches, strict=True):
-            key, letters = (
-                np.frombuffer(encode_long(1) + encode_bytes(name.encode()), np.uint8),
-                _letters(ids),
-            )
+            key = np.frombuffer(encode_long(1) + encode_bytes(name.encode()), np.uint8)
+            letters = _letters(ids)
             rows = self._room(len(key) + _DOUBLE_BYTES + 1 + MAX_LONG_BYTES + letters.shape[1])
             _add_matches(rows, self._sizes, key, arcsec, letters)
         self.add_nulls()

@@ -112,10 +112,8 @@ class Model:
         self.extractor = feature_set.bind(self.survey, learnt)
         names = tuple(feature.name for feature in self.extractor.features)
         self._columns = np.array(_positions("feature", manifest.features, names))
-        self.peak_columns, self._prior = (
-            _positions("feature", feature_set.peak_columns, names),
-            np.array(manifest.prior),
-        )
+        self.peak_columns = _positions("feature", feature_set.peak_columns, names)
+        self._prior = np.array(manifest.prior)
         self._all_columns = manifest.features == names
         self.features = tuple(self.extractor.features[column] for column in self._columns)
 

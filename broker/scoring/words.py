@@ -41,10 +41,8 @@ def explanations_of(model: Model, records: Records) -> dict[str, list[Any]]:
     ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
     shifts = class_contributions(model, features, ranked[:, 0])
     leads = shifts - class_contributions(model, features, ranked[:, 1])
-    ages, groups = (
-        records.summaries["age_days"][records.classified],
-        np.array([f.group for f in model.features]),
-    )
+    ages = records.summaries["age_days"][records.classified]
+    groups = np.array([f.group for f in model.features])
     members = {str(group): np.flatnonzero(groups == group) for group in np.unique(groups)}
     texts = []
     for row, (first, second) in enumerate(ranked.tolist()):

@@ -41,10 +41,8 @@ def stated_prior(recipe: Recipe, labelled: Labelled) -> Array:
     for name in (*recipe.prior, *recipe.supernovae, *recipe.variables, *recipe.galactic):
         if name not in labelled.classes:
             raise unknown("class", name, labelled.classes)
-    prior, named = (
-        class_prior(labelled, recipe.prior_balance),
-        list(map(labelled.classes.index, recipe.prior)),
-    )
+    prior = class_prior(labelled, recipe.prior_balance)
+    named = list(map(labelled.classes.index, recipe.prior))
     given = np.array(list(recipe.prior.values()))
     prior[named] = given * prior[named].sum() / given.sum() if named else ()
     return prior

@@ -61,11 +61,9 @@ class Teacher:
     ) -> None:
         """`rows` gives each curve's pupil."""
         torch = self._torch = find_torch()
-        self._settings, self._ranks, self._n_classes = (
-            settings,
-            _Ranks(features),
-            int(pupils.labels.max()) + 1,
-        )
+        self._settings = settings
+        self._ranks = _Ranks(features)
+        self._n_classes = int(pupils.labels.max()) + 1
         inputs, labels = torch.from_numpy(self._ranks.inputs(features)), torch.from_numpy(pupils.labels[rows])
         hindsight = torch.from_numpy(_Ranks(pupils.hindsight)(pupils.hindsight))
         with torch.random.fork_rng():

@@ -84,17 +84,13 @@ def add_gradients(
 ) -> None:
     """Summed over the curves of `batch`. The table's gradient comes divided by the sharpness."""
     starts, found = cells
-    table, log_prior, class_starts = (
-        rows_of(templates.table),
-        rows_of(templates.log_prior),
-        templates.class_starts,
-    )
+    table = rows_of(templates.table)
+    log_prior = rows_of(templates.log_prior)
+    class_starts = templates.class_starts
     blocks, stride = len(templates.table), templates.table.shape[1] * ROWS
-    work, table_gradient, prior_gradient = (
-        rows_of(scratch),
-        rows_of(gradients.table),
-        rows_of(gradients.log_prior),
-    )
+    work = rows_of(scratch)
+    table_gradient = rows_of(gradients.table)
+    prior_gradient = rows_of(gradients.log_prior)
     m, b, h, spread = local_rows(SQUARE), local_rows(MODES), local_rows(MODES), local_rows(SQUARE)
     for row in batch:
         start, stop = starts[row], starts[row + 1]

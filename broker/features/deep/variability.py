@@ -43,10 +43,8 @@ def _measure_changes(nights: Array, bands: Array, level: float, out: Any) -> Non
         if night["kind"] == LIMIT:
             continue
         noise = (night["flux_err"] / level) ** 2
-        weight, away = (
-            (band["count"] > 1) / (noise + 0.01),
-            (night["flux"] - band["sum"] / band["count"]) / level,
-        )
+        weight = (band["count"] > 1) / (noise + 0.01)
+        away = (night["flux"] - band["sum"] / band["count"]) / level
         spread, spreads = spread + weight * (min(away * away, 9.0) - noise), spreads + weight
         if band["last"] >= 0:
             last = nights[band["last"]]
@@ -107,10 +105,8 @@ def measure_around_peak(nights: Array, dust: float, extinctions: Array, out: Any
             if night["flux"] > peak:
                 peak, peak_mjd = night["flux"], night["mjd"]
                 out["seen_peak_mag"] = magnitude_of(peak / math.exp(extinctions[night["band"]] * dust))
-    out["quiet_before_days"], out["quiet_after_days"] = (
-        first_mjd - nights[0]["mjd"],
-        nights[-1]["mjd"] - last_mjd,
-    )
+    out["quiet_before_days"] = first_mjd - nights[0]["mjd"]
+    out["quiet_after_days"] = nights[-1]["mjd"] - last_mjd
     if peak == 0:
         return
     out["seen_peak_days"] = nights[-1]["mjd"] - peak_mjd

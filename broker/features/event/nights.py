@@ -49,10 +49,8 @@ def extinctions_of(survey: Survey) -> Array:
 def combine_nights(curves: Curves, extinctions: Array) -> Nights:
     offsets, points = np.zeros(curves.size + 1, np.int64), np.empty(len(curves.points), POINT)
     room = np.empty((2, len(extinctions), curves.longest), np.float32)
-    asides, visits = (
-        np.empty(curves.size, ASIDE),
-        _Visits(room[0], room[1], np.zeros(len(extinctions), _TALLY)),
-    )
+    asides = np.empty(curves.size, ASIDE)
+    visits = _Visits(room[0], room[1], np.zeros(len(extinctions), _TALLY))
     _combine(*curves, extinctions, visits, offsets, points, asides)
     return Nights(Curves(offsets, points[: offsets[-1]], curves.context), asides)
 
@@ -98,16 +96,12 @@ def _average(fluxes: Array, errors: Array, count: int) -> tuple[float, float, fl
     farthest = 3 + 2 * spread / count if count > 2 else math.inf  # of two, neither is the wild one
     weights = shifts = squares = kept = 0.0
     for index in range(count):
-        shift, weight = (
-            np.float64(fluxes[np.uintp(index)] - centre),
-            1 / np.float64(errors[np.uintp(index)]) ** 2,
-        )
+        shift = np.float64(fluxes[np.uintp(index)] - centre)
+        weight = 1 / np.float64(errors[np.uintp(index)]) ** 2
         if weight * shift * shift < farthest * farthest:
-            weights, shifts, squares = (
-                weights + weight,
-                shifts + weight * shift,
-                squares + weight * shift * shift,
-            )
+            weights = weights + weight
+            shifts = shifts + weight * shift
+            squares = squares + weight * shift * shift
             kept += 1
     excess = (squares - shifts * shifts / weights) / (kept + 2 * math.sqrt(kept))
     return centre + shifts / weights, math.sqrt(max(excess, 1.0) / weights), float(changes)

@@ -134,11 +134,9 @@ def measure_scatter(points: Array, kept: int, optics: Any, scale: float, tally: 
             mean = sums[lane] / weights[lane]
             out["scatter"][lane] = math.sqrt(max(squares[lane] / weights[lane] - mean * mean, 0.0))
             out["highest"][lane] = highest[lane]
-        all_weights, all_sums, all_squares = (
-            all_weights + weights[lane],
-            all_sums + sums[lane],
-            all_squares + squares[lane],
-        )
+        all_weights = all_weights + weights[lane]
+        all_sums = all_sums + sums[lane]
+        all_squares = all_squares + squares[lane]
     mean = all_sums / all_weights
     variance = all_squares / all_weights - mean * mean
     if variance > 1e-8:

@@ -57,10 +57,8 @@ def prepare(trees: Nodes) -> LaneProgram | None:
         labels[lefts] = labels[split]
 
     group_starts = offsets_of(np.maximum.reduceat(n_leaves - 1, np.arange(0, len(sizes), TOGETHER)))
-    steps, places = (
-        np.zeros((group_starts[-1], TOGETHER), STEP),
-        (group_starts[owners // TOGETHER] + number, owners % TOGETHER),
-    )
+    steps = np.zeros((group_starts[-1], TOGETHER), STEP)
+    places = (group_starts[owners // TOGETHER] + number, owners % TOGETHER)
     steps["limit"] = _HIGHEST_BIN
     steps["tested"][places] = LANES * column_of(trees)[split]
     steps["limit"][places], steps["label"][places] = limits, labels[split]
@@ -100,10 +98,8 @@ def _write_bins(program: LaneProgram, features: Array, first: int, n_rows: int, 
             value = features[np.uintp(first + row), feature]
             reached = CUTS * count_reached(coarse, feature * CUTS, value)
             reached += count_reached(thresholds, feature * _BINS + reached, value)
-            even[row], odd[row] = (
-                _LOWEST_BIN + reached,
-                _LOWEST_BIN + (reached | (value != value) * (_BINS - 1)),
-            )
+            even[row] = _LOWEST_BIN + reached
+            odd[row] = _LOWEST_BIN + (reached | (value != value) * (_BINS - 1))
 
 
 @inline

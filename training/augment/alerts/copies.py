@@ -37,10 +37,8 @@ class AlertMaker(Maker):
         self._surroundings = Surroundings(recipe, settings, labelled, self.is_real)
 
     def _choose_rows(self, rows: Array, labels: Array, views: Array, rng: np.random.Generator) -> Array:
-        chosen, forms = (
-            np.empty(len(labels), np.int64),
-            4 * labels + 2 * views["one_packet"] + views["has_limits"],
-        )
+        chosen = np.empty(len(labels), np.int64)
+        forms = 4 * labels + 2 * views["one_packet"] + views["has_limits"]
         for form in np.unique(forms).tolist():
             members = rows[self._labelled.labels[rows] == form // 4]
             able = bool(form & 2) | (self._forms[members] != "packets")

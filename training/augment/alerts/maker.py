@@ -62,10 +62,8 @@ class Maker(ABC):
         """
         labels = rng.permutation(np.searchsorted(np.cumsum(shares), (np.arange(count) + 0.5) / count))
         for batch in np.array_split(labels, -(-count // _BATCH)):
-            views, parts = (
-                self._plan_moments(batch, self._settings.whole if whole is None else whole, rng),
-                [],
-            )
+            views = self._plan_moments(batch, self._settings.whole if whole is None else whole, rng)
+            parts = []
             for _ in range(_ATTEMPTS):  # a copy may be too faint to give an alert
                 drawn = self._show(self._choose_rows(rows, batch, views, rng), views, rng, as_observed)
                 seen = drawn.curves.lengths > 0

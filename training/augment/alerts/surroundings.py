@@ -25,12 +25,10 @@ class Surroundings:
     def __init__(self, recipe: Recipe, settings: AlertSettings, labelled: Labelled, is_real: Array) -> None:
         """`is_real` marks the rows that are the survey's own alerts."""
         classes, context = np.array(labelled.classes), labelled.curves.context
-        self._settings, self._labels, self._context, self._is_real = (
-            settings,
-            labelled.labels,
-            context,
-            is_real,
-        )
+        self._settings = settings
+        self._labels = labelled.labels
+        self._context = context
+        self._is_real = is_real
         is_supernova = np.isin(classes, recipe.supernovae)
         self._families = np.where(is_supernova, is_supernova.argmax(), np.arange(len(classes)))[
             labelled.labels

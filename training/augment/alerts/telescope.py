@@ -90,13 +90,11 @@ def observe(
 @inline
 def _put(points: Array, at: int, mjd: float, flux: float, error: float, band: int, kind: int) -> int:
     point = points[at]
-    point["mjd"], point["flux"], point["flux_err"], point["band"], point["kind"] = (
-        mjd,
-        flux,
-        error,
-        band,
-        kind,
-    )
+    point["mjd"] = mjd
+    point["flux"] = flux
+    point["flux_err"] = error
+    point["band"] = band
+    point["kind"] = kind
     return at + 1
 
 
@@ -212,10 +210,8 @@ def _observe(
             _find_reference(source, rng, references[number])
         for days in -np.sort(-rng.uniform(_STRAY_DAYS[0], _STRAY_DAYS[1], plan["strays"])):
             flux = _pick(telescope.depths, rng) * rng.uniform(_THRESHOLD, 2 * _THRESHOLD)
-            error, sign = (
-                _reported_error(flux, telescope, rng),
-                1 if plan["unsigned"] or rng.random() < 0.6 else -1,
-            )
+            error = _reported_error(flux, telescope, rng)
+            sign = 1 if plan["unsigned"] or rng.random() < 0.6 else -1
             band = _pick(telescope.usual, rng)
             at = _put(copies, at, source[0]["mjd"] - days, sign * flux, error, band, DETECTION)
         at = copy_offsets[number + 1] = _copy(source, plan, references[number], telescope, rng, copies, at)

@@ -186,10 +186,8 @@ class VisitMaker(Maker):
         days = np.minimum(np.where(is_long, before + after, _log_uniform(20, 300, count, rng)), span)
         start_mjd = outlines["first_mjd"] + rng.random(count) * (span - days) / plans["stretch"]
         plans["origin_mjd"] = np.where(is_variable, start_mjd, outlines["peak_mjd"])
-        plans["first_day"], plans["last_day"] = (
-            np.where(is_variable, 0, -before),
-            np.where(is_variable, days, after),
-        )
+        plans["first_day"] = np.where(is_variable, 0, -before)
+        plans["last_day"] = np.where(is_variable, days, after)
 
         # Alerts have forced flux from the first detection on, or a month earlier. A data release has it all.
         is_release = (is_long | plans["own_nights"]) & (rng.random(count) < 0.6)

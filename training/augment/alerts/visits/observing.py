@@ -145,11 +145,9 @@ def _copy_own(source: Array, plan: Any, rng: Any, out: Array, truth: Any) -> int
 @inline
 def _copy_surface(surfaces: Surfaces, plan: Any, bands: int, rng: Any, out: Array, truth: Any) -> int:
     start, stop = surfaces.starts[plan["row"]], surfaces.starts[plan["row"] + 1]
-    times, fluxes, is_bridged = (
-        surfaces.times[start:stop],
-        surfaces.fluxes[start:stop],
-        surfaces.is_bridged[start:stop],
-    )
+    times = surfaces.times[start:stop]
+    fluxes = surfaces.fluxes[start:stop]
+    is_bridged = surfaces.is_bridged[start:stop]
     is_incoherent, last = surfaces.outlines[plan["row"]]["is_incoherent"], len(times) - 1
     offsets = plan["offsets"].copy()
     for band in range(bands * plan["is_variable"] * (not is_incoherent)):

@@ -74,11 +74,9 @@ def fit_surfaces(labelled: Labelled, is_variable: Array, is_galactic: Array) -> 
         level = fluxes @ middles[row]
         if is_variable[row] and not is_galactic[row]:  # its bands change together; most of the rest is noise
             fluxes += _TOGETHER * (np.outer(level, colours[row]) - fluxes)
-        outline["first_mjd"], outline["peak_mjd"], outline["last_mjd"] = (
-            times[0],
-            times[level.argmax()],
-            times[-1],
-        )
+        outline["first_mjd"] = times[0]
+        outline["peak_mjd"] = times[level.argmax()]
+        outline["last_mjd"] = times[-1]
         outline["peak"] = level.std() if is_variable[row] else level.max()
         outline["total"] = means[row] @ middles[row]
         outline["is_incoherent"] = is_galactic[row] and _is_incoherent(times, level)
@@ -128,10 +126,8 @@ def _colours(curves: Curves, levels: Array, count: int) -> tuple[Array, Array]:
 def _class_spectra(labelled: Labelled, colours: Array, errors: Array) -> Array:
     """The weights do not depend on the fluxes, or a band that is truly dark would count for nothing."""
     rest = np.array(labelled.survey.wavelengths) / (1 + np.nan_to_num(labelled.redshifts))[:, None]
-    logarithms, weights = (
-        np.log(np.maximum(colours, np.maximum(errors, 0.01))),
-        1 / (1 + (errors / _GOOD_COLOUR_ERROR) ** 4),
-    )
+    logarithms = np.log(np.maximum(colours, np.maximum(errors, 0.01)))
+    weights = 1 / (1 + (errors / _GOOD_COLOUR_ERROR) ** 4)
     members = (
         (labelled.labels == label) & (labelled.redshifts > 0) for label in range(len(labelled.classes))
     )
