@@ -21,10 +21,23 @@ spec:
         runAsUser: 10001
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        # The image is read-only. Catalogue indexes, and kernels for another kind of CPU, need a writable cache.
+        - name: copy-kernels
+          image: snbroker
+          command: [cp, -r, /var/cache/snbroker, /tmp/kernels]
+          securityContext: &locked
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
       containers:
         - name: worker
           image: snbroker
           args: [run, --no-portal, --config, /etc/snbroker/config.yaml]
+          env:
+            - {name: NUMBA_CACHE_DIR, value: /tmp/kernels}
           envFrom:
             - secretRef: {name: snbroker, optional: true}
           ports:
@@ -46,10 +59,7 @@ spec:
           resources:
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 4Gi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: *locked
           volumeMounts:
             - {name: config, mountPath: /etc/snbroker, readOnly: true}
             - {name: scratch, mountPath: /tmp}
