@@ -68,6 +68,7 @@ def baseline_seconds(on, baseline, values, keys=None):
 
 def cost(on, source, alerts, workers=1, module=("broker.cli",)):
     """Of classifying every alert of another deployment's input."""
+    assert sum(source.cluster.ends(places_of(source.input, PARTITIONS)).values()) == alerts
     read_once(source.cluster, source.input)
     with on.deployment(source.settings["model"]) as deployment:
         shared = source.settings.keys() & {"input", "cuts", "checkpoint_seconds"}
