@@ -30,6 +30,9 @@ PRODUCER_DEFAULTS = {"linger.ms": 50, "batch.num.messages": 100_000}
 # Every writer flushes after each batch, which is what bounds the queue.
 PRODUCER = {
     "enable.idempotence": True,
+    # A partition that has not yet heard from a producer takes any sequence number. If it refused the first
+    # request and took the second, the client would count both as delivered, in a transaction too.
+    "max.in.flight.requests.per.connection": 1,
     "allow.auto.create.topics": False,
     "message.max.bytes": MAX_MESSAGE_BYTES,
     "queue.buffering.max.messages": 0,

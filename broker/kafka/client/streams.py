@@ -89,14 +89,7 @@ class Writer:
         self._cluster = cluster
         self._failure: BrokerError | None = None
         self._producer = cluster.producer(
-            {
-                "message.timeout.ms": 0,
-                "on_delivery": self._note,
-                "delivery.report.only.error": True,
-                # A partition that has not yet heard from us takes any sequence number. If it refused our
-                # first request and took the second, the client would count both as delivered.
-                "max.in.flight.requests.per.connection": 1,
-            }
+            {"message.timeout.ms": 0, "on_delivery": self._note, "delivery.report.only.error": True}
         )
         self.produce = self._producer.produce
 
