@@ -183,6 +183,17 @@ def larger(typing: Any, floats: Any, other: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left · right + addend. In a plain sum of two products the compiler chooses which one it rounds."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, name = ir.FunctionType(left.vector, [left.vector] * 3), f"llvm.fmuladd.v{left.width}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return left(left, left, left), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def total(typing: Any, floats: Any) -> Any:
     return types.float32(floats), lambda context, builder, _, values: _fold(builder, values[0], builder.fadd)
 
@@ -241,7 +252,7 @@ def log(x: Floats) -> Floats:
     """ln(2^n m) = n ln 2 + 2 artanh((m - 1) / (m + 1)), by its series."""
     n, m = split_exponent(x)
     s = (m - 1) / (m + 1)
-    return n * _LN2 + s * (2 + s * s * (2 / 3 + s * s * (2 / 5 + s * s * (2 / 7))))
+    return n * _LN2 + s * (2 + s * s * (2 / 3 + s * s * (2 / 5)))
 
 
 @inline
@@ -250,4 +261,4 @@ def exp(x: Floats) -> Floats:
     x = larger(x, -60)
     power = _power_of_two(x * (1 / _LN2) - 0.5)
     r = x - _binary_exponent(power) * _LN2
-    return power * (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))))
+    return power * (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120))))))

@@ -1,6 +1,5 @@
 """The gradient of ln p(class | curve) + generative · ln p(curve, class) with respect to the templates."""
 
-import math
 from typing import Any
 
 from broker.core.arrays import Array
@@ -14,22 +13,13 @@ from broker.features.shape.templates import (
     VARIANCE,
     Templates,
     fit_block,
-    top_score,
+    log_sum,
 )
 from broker.kernels.jit import inline, kernel
-from broker.kernels.simd import absolute, exp, filled, largest, local_rows, rows_of, total
+from broker.kernels.simd import absolute, exp, filled, largest, local_rows, rows_of
 
 WORK_ROWS = 1 + SQUARE + MODES  # for each block: its score, and what `fit_block` leaves
 _NEGLIGIBLE_PULL = 2e-3
-
-
-@inline
-def _log_sum(scores: Any, start: int, stop: int) -> float:
-    """ln Σ exp over all lanes of these rows."""
-    top, terms = top_score(scores, start, stop), filled(0)
-    for row in range(start, stop):
-        terms += exp(scores[row] - top)
-    return float(top + math.log(total(terms)))
 
 
 @inline
@@ -103,7 +93,7 @@ def add_gradients(
             for i in range(MODES):
                 work[kept + SQUARE + i] = b[i]
         own_start, own_stop = class_starts[labels[row]], class_starts[labels[row] + 1]
-        everything, own = _log_sum(work, 0, blocks), _log_sum(work, own_start, own_stop)
+        everything, own = log_sum(work, 0, blocks), log_sum(work, own_start, own_stop)
         for block in range(blocks):
             pull = 0 - exp(work[block] - everything)
             if own_start <= block < own_stop:

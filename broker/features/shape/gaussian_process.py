@@ -18,7 +18,7 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.kernels.jit import inline
-from broker.kernels.simd import WIDTH, Floats, filled, rows_of, total
+from broker.kernels.simd import WIDTH, Floats, filled, multiply_add, rows_of, total
 from broker.surveys import MAX_BANDS, Survey
 
 TIME_SCALE_DAYS = 30.0
@@ -51,10 +51,10 @@ VISIT = np.dtype(
         ("step", "f4"),
         ("decay", "f4"),
         ("mean", "f4"),
-        ("spare", "f4"),
+        ("slope", "f4"),
     ]
 )
-# What the filter did for one point. Here and in VISIT, `spare` keeps the rows of Floats aligned.
+# What the filter did for one point. `spare` keeps the rows of Floats aligned.
 UPDATE = np.dtype(
     [
         *((name, "f4", WIDTH) for name in ("flux_gain", "slope_gain")),
@@ -124,7 +124,7 @@ def _flux_scale(points: Array, known: int, state: Any) -> Any:
         if flux / error > best_snr:
             best_snr, best_flux = flux / error, max(flux, error)
     state["best_snr"], state["best_flux"], state["sure_flux"] = best_snr, best_flux, surely
-    return np.float64(max(best_flux, surely))
+    return max(best_flux, surely)
 
 
 @inline
@@ -186,12 +186,17 @@ def _sweep_back(optics: Any, visits: Array, count: int, updates: Array, stop: in
     by_flux = by_slope = level = tail = filled(0)
     misfit = 0.0
     for number in range(count - 1, -1, -1):
-        visit, own = visits[np.uintp(number)], filled(0)
+        visit, own, last = visits[np.uintp(number)], filled(0), stop - 1
         while stop > visit["start"]:
             stop -= 1
             update = updates[np.uintp(stop)]
-            explained = total(get(update["flux_gain"]) * by_flux + get(update["slope_gain"]) * by_slope)
-            alpha = update["innovation"] - explained
+            flux_gain, slope_gain = get(update["flux_gain"]), get(update["slope_gain"])
+            # The same sum, rounded as release 0.1.0 did, since trees notice even the last bit.
+            if (stop - visit["start"]) % 2 or stop == last:
+                explained = multiply_add(flux_gain, by_flux, slope_gain * by_slope)
+            else:
+                explained = multiply_add(slope_gain, by_slope, flux_gain * by_flux)
+            alpha = update["innovation"] - total(explained)
             by_flux += identity[update["channel"]] * alpha
             own += prior[update["channel"]] * alpha
             misfit += alpha * alpha * update["variance"]
@@ -206,13 +211,15 @@ def _sweep_back(optics: Any, visits: Array, count: int, updates: Array, stop: in
 
 @inline
 def _sweep_forward(optics: Any, visits: Array, count: int) -> None:
-    """Gather the past's share of the mean, and with both shares the mean over bands."""
+    """Gather the past's share of the mean, and with both shares the mean over bands and its slope per day."""
     level = tail = filled(0)
     weight = get(optics["mean_weight"])
     for number in range(count):
         visit = visits[number]
         level, tail = (level + tail * visit["step"]) * visit["decay"], tail * visit["decay"]
-        visit["mean"] = total((level + get(visit["future_level"])) * weight)
+        future_level, future_tail = get(visit["future_level"]), get(visit["future_tail"])
+        visit["mean"] = total((level + future_level) * weight)
+        visit["slope"] = _RATE * total((tail - level + future_level - future_tail) * weight)
         level, tail = level + get(visit["own"]), tail + get(visit["own"])
         rows_of(visit["past_level"])[0], rows_of(visit["past_tail"])[0] = level, tail
 
@@ -226,14 +233,6 @@ def fit_process(points: Array, known: int, optics: Any, state: Any, visits: Arra
     misfit = _sweep_back(optics, visits, state["visits"], updates, len(points))
     _sweep_forward(optics, visits, state["visits"])
     return Fit(state["visits"], scale, misfit / len(points), kept)
-
-
-@inline
-def slope_at(optics: Any, visit: Any) -> float:
-    """Of the mean over bands, per day."""
-    past = get(visit["past_tail"]) - get(visit["past_level"])
-    future = get(visit["future_level"]) - get(visit["future_tail"])
-    return float(_RATE * total((past + future) * get(optics["mean_weight"])))
 
 
 @inline

@@ -16,7 +16,6 @@ from broker.features.shape.gaussian_process import (
     fit_process,
     get,
     mean_at,
-    slope_at,
     visit_after,
 )
 from broker.features.shape.statistics import (
@@ -53,9 +52,9 @@ def _find_peak(optics: Any, visits: Array, count: int) -> Peak:
     for number in range(1, count):
         mean = visits[np.uintp(number)]["mean"]
         best, highest = number if mean > highest else best, max(highest, mean)
-    mjd, slope = visits[best]["mjd"], slope_at(optics, visits[best])
+    mjd, slope = visits[best]["mjd"], visits[best]["slope"]
     uphill = min(best + 1, count - 1) if slope > 0 else max(best - 1, 0)
-    far_slope = slope_at(optics, visits[uphill])
+    far_slope = visits[uphill]["slope"]
     if slope * far_slope < 0:
         shift = (visits[uphill]["mjd"] - mjd) * slope / (slope - far_slope)
         mjd += min(max(shift, -_FARTHEST_DAYS / 2), _FARTHEST_DAYS / 2)
@@ -123,7 +122,7 @@ def _measure_ends(optics: Any, visits: Array, count: int, peak: Peak, out: Any) 
     first, last = visits[0], visits[count - 1]
     out["days_before_peak"], out["days_since_peak"] = peak.mjd - first["mjd"], last["mjd"] - peak.mjd
     out["first_flux"], out["latest_flux"] = first["mean"] / peak.flux, last["mean"] / peak.flux
-    out["latest_slope"] = slope_at(optics, last) / peak.flux
+    out["latest_slope"] = last["slope"] / peak.flux
     rows_of(out["latest_colour"])[0] = _contrast(get(last["past_level"]), peak)
     out["latest_reddening"] = _redness(optics, get(last["past_level"]), peak) - out["redness"]
     out["latest_mag"] = out["peak_mag"] - 2.5 * math.log10(max(out["latest_flux"], _COLOUR_SOFTENING))

@@ -122,10 +122,10 @@ def measure_scatter(points: Array, kept: int, optics: Any, scale: float, tally: 
         highest[channel] = max(flux - error, highest[channel])
         weights[channel] += weight
         sums[channel] += weight * flux
-        squares[channel] += weight * flux * flux
-        tally["cubes"] += weight * flux * flux * flux
+        squares[channel] += weight * flux**2
+        tally["cubes"] += weight * flux**3
         step_weight, step = min(weight, previous_weights[channel]), flux - previous[channel]
-        tally["steps"] += step_weight * step * step
+        tally["steps"] += step_weight * step**2
         tally["step_weights"] += step_weight
         previous[channel], previous_weights[channel] = flux, weight
     all_weights = all_sums = all_squares = 0.0

@@ -50,7 +50,7 @@ SQUARE = MODES * MODES
 # With the scatter's variance in this range, eight weights can be multiplied without overflow in float32.
 VARIANCE_RANGE = (1e-4, 100.0)
 _RESCALE_EVERY = 8
-_NO_EVIDENCE = -1e30
+_NEGLIGIBLE = -10.0  # as the logarithm of a share
 _CURVES_AT_ONCE = 32  # so that a pair of blocks is fetched into the nearest cache once for all
 
 
@@ -106,8 +106,8 @@ def _paired(blocks: Array) -> Array:
 @inline
 def _sum_cells(
     table: Any, at: int, cells: Array, start: int, stop: int, m: Any, b: Any
-) -> tuple[Floats, Floats, Floats]:
-    """Fills b and the lower triangle of M. Returns Σ w r², and n and m of Π w = 2^n m."""
+) -> tuple[Floats, Floats]:
+    """Fills b and the lower triangle of M, and returns Σ w r² and Σ ln w."""
     squares = exponent = filled_like(table[at], 0)
     for i in range(MODES):
         b[i] = 0
@@ -129,8 +129,7 @@ def _sum_cells(
         if (index - start) % _RESCALE_EVERY == _RESCALE_EVERY - 1:
             twos, weights = split_exponent(weights)
             exponent += twos
-    twos, weights = split_exponent(weights)
-    return squares, exponent + twos, weights
+    return squares, exponent * math.log(2) + log(weights)
 
 
 @inline
@@ -141,11 +140,12 @@ def fit_block(
 
     Gaussian elimination leaves M = L D Lᵀ in `m` (D on the diagonal, L D below it) and L⁻¹ b in `b`.
     """
-    chi2, exponent, weights = _sum_cells(table, at, cells, start, stop, m, b)
+    chi2, log_weights = _sum_cells(table, at, cells, start, stop, m, b)
+    determinant = filled_like(chi2, 1)
     for j in range(MODES):
         pivot = larger(m[j * MODES + j], 1)  # as it is without rounding
         m[j * MODES + j], inverse = pivot, 1 / pivot
-        weights *= inverse
+        determinant *= pivot
         chi2 -= b[j] * b[j] * inverse
         for i in range(MODES):
             if i > j:
@@ -154,53 +154,39 @@ def fit_block(
                 for k in range(MODES):
                     if j < k <= i:
                         m[i * MODES + k] -= factor * m[k * MODES + j]
-    return 0.5 * (exponent * math.log(2) + log(weights) - chi2), chi2
+    return 0.5 * (log_weights - chi2 - log(determinant)), chi2
 
 
 @inline
-def top_score(scores: Any, start: int, stop: int) -> Any:
-    """The highest in all lanes of these rows."""
+def log_sum(scores: Any, start: int, stop: int) -> float:
+    """ln Σ exp over all lanes of these rows."""
     highest = scores[start]
     for row in range(start + 1, stop):
         highest = larger(highest, scores[row])
-    return largest(highest)
+    top, terms = largest(highest), filled(0)
+    for row in range(start, stop):
+        terms += exp(scores[row] - top)
+    return float(top + math.log(total(terms)))
 
 
 @inline
-def _sum_classes(
-    scores: Any, chi2: Any, class_starts: Array, evidence: Array, sums: Array, misfits: Array
-) -> None:
-    """Each class's evidence, ln Σ exp(score), and the mean chi² of its templates by their share in that."""
-    for label in range(len(class_starts) - 1):
-        start, stop = class_starts[label], class_starts[label + 1]
-        top, terms, weighted = top_score(scores, start, stop), filled(0), filled(0)
-        for block in range(start, stop):
-            term = exp(scores[block] - top)
-            terms, weighted = terms + term, weighted + term * chi2[block]
-        evidence[label], sums[label], misfits[label] = top, total(terms), total(weighted)
-    for part in range(len(evidence) // WIDTH):
-        rows_of(evidence)[part] += log(rows_of(sums)[part])
-        rows_of(misfits)[part] = rows_of(misfits)[part] / rows_of(sums)[part]
-
-
-@inline
-def _weigh_classes(evidence: Array, n_classes: int, misfits: Array, odds: Array) -> Any:
-    """Each class's evidence against the sum of all others. Returns the mean chi² over the classes."""
-    best, top, second = 0, evidence[0], np.float32(_NO_EVIDENCE)
-    for label in range(1, n_classes):
-        best = label if evidence[label] > top else best
-        top, second = max(top, evidence[label]), max(second, min(top, evidence[label]))
-    evidence[best], rest, misfit = _NO_EVIDENCE, filled(0), filled(0)
-    for part in range(len(evidence) // WIDTH):
-        terms = exp(rows_of(evidence)[part] - second)
-        rest, misfit = rest + terms, misfit + terms * rows_of(misfits)[part]
-    runner_up = exp(filled(second - top))
-    everything = 1 + runner_up * total(rest)  # as a multiple of the best class's evidence
-    for part in range(len(evidence) // WIDTH):
-        behind = rows_of(evidence)[part] - top
-        rows_of(odds)[part] = behind - log(everything - exp(behind))
-    odds[best] = top - second - log(filled(total(rest)))[0]
-    return (misfits[best] + runner_up[0] * total(misfit)) / everything[0]
+def _write_log_odds(evidence: Array, rows: Array, row: int, column: int) -> float:
+    """Each class's evidence against the sum of all others. Returns the sum of all, as a logarithm too."""
+    best, second = 0, -math.inf
+    for label in range(1, len(evidence)):
+        second = max(second, min(evidence[label], evidence[best]))
+        best = label if evidence[label] > evidence[best] else best
+    rest = 0.0
+    for label in range(len(evidence)):
+        if label != best and evidence[label] - second > _NEGLIGIBLE:
+            rest += math.exp(evidence[label] - second)
+    lead = evidence[best] - second - math.log(rest)
+    everything = evidence[best] + math.log1p(math.exp(-lead))
+    for label in range(len(evidence)):
+        share = evidence[label] - everything
+        others = math.log1p(-math.exp(share)) if label != best and share > _NEGLIGIBLE else 0.0
+        rows[row, column + label] = lead if label == best else share - others
+    return float(everything)
 
 
 @inline
@@ -220,24 +206,23 @@ def _score_blocks(starts: Array, cells: Array, templates: PairedTemplates, fits:
 
 @inline
 def _match_rows(
-    starts: Array, cells: Array, templates: PairedTemplates, fits: Array, classes: Array, rows: Array
+    starts: Array, cells: Array, templates: PairedTemplates, fits: Array, evidence: Array, rows: Array
 ) -> None:
-    evidence, sums, misfits, odds = classes[0], classes[1], classes[2], classes[3]
-    n_classes = len(templates.class_starts) - 1
-    column = rows.shape[1] - n_classes - 1
-    for label in range(len(evidence)):
-        evidence[label], sums[label], misfits[label] = _NO_EVIDENCE, 1, 0
+    class_starts, column = templates.class_starts, rows.shape[1] - len(evidence) - 1
     for row in range(len(rows)):
         curve, n_cells = row % _CURVES_AT_ONCE, starts[row + 1] - starts[row]
         if curve == 0:
             _score_blocks(starts[row : row + _CURVES_AT_ONCE + 1], cells, templates, fits)
-        _sum_classes(
-            rows_of(fits[curve, 0]), rows_of(fits[curve, 1]), templates.class_starts, evidence, sums, misfits
-        )
-        misfit = _weigh_classes(evidence, n_classes, misfits, odds)
-        for label in range(n_classes):
-            rows[row, np.uintp(column + label)] = odds[label] if n_cells else math.nan
-        rows[row, column + n_classes] = misfit / n_cells if n_cells else math.nan
+        scores, chi2 = rows_of(fits[curve, 0]), rows_of(fits[curve, 1])
+        for label in range(len(evidence)):
+            evidence[label] = log_sum(scores, class_starts[label], class_starts[label + 1])
+        everything, misfit = _write_log_odds(evidence, rows, row, column), filled(0)
+        for block in range(class_starts[-1]):
+            misfit += exp(scores[block] - everything) * chi2[block]
+        rows[row, column + len(evidence)] = total(misfit) / n_cells
+        if n_cells == 0:
+            for index in range(column, rows.shape[1]):
+                rows[row, index] = math.nan
 
 
 @kernel
@@ -251,9 +236,9 @@ def _match(
     rows: Array,
 ) -> None:
     fits = np.empty((_CURVES_AT_ONCE, 2, len(table) * WIDE), np.float32)
-    classes = np.empty((4, -(-(len(class_starts) - 1) // WIDTH) * WIDTH), np.float32)
+    evidence = np.empty(len(class_starts) - 1)
     _match_rows(
-        starts, cells, PairedTemplates(table, log_prior, class_starts, sharpness), fits, classes, rows
+        starts, cells, PairedTemplates(table, log_prior, class_starts, sharpness), fits, evidence, rows
     )
 
 
