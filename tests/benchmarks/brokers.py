@@ -23,7 +23,7 @@ from tests.benchmarks.timing import best_cpu_seconds, print_ratio
 
 STREAMS = {"ztf": "broker_downloads/fink_ztf.avro", "rubin": "rubin_alerts/containers/fink_2026-03.avro"}
 PARQUET_COPIES = {"ztf": 100, "rubin": 4}
-MODELS = {"ztf": "ztf", "rubin": "plasticc"}
+MODELS = {"ztf": "ztf", "rubin": "rubin"}
 # A child's own peak. `ru_maxrss` would begin at that of this process.
 MEASURED_COMMAND = """
 import atexit, re
