@@ -35,9 +35,9 @@ POINT = np.dtype(
 
 
 @inline
-def magnitude_of(njy: float | np.float32) -> float:
-    """The AB magnitude of a positive flux."""
-    return NJY_ZERO_POINT - 2.5 * math.log10(np.float64(njy))
+def magnitude_of(njy: Any) -> Any:
+    """The AB magnitude of a positive flux. Uncompiled, it takes arrays too."""
+    return NJY_ZERO_POINT - 2.5 * np.log10(np.float64(njy))
 
 
 @inline

@@ -44,13 +44,13 @@ QUALITY = np.dtype([(name, "f8") for name in (*ZTF_NUMBERS, *RUBIN_NUMBERS, *RUB
 _FIRST_DRB_MJD = 58653.0  # ZTF's schema 3.3, of June 2019
 _BAD_CALIBRATION_BIT = 2.0**25  # of `infobitssci`; the lower bits are remarks
 # `procstatus` of forced photometry. 57 says only that the reference catalogue has no source nearby.
-_NO_REFERENCE_SOURCE, _NEAR_BAD_PIXELS = 57, 56
+NO_REFERENCE_SOURCE, _NEAR_BAD_PIXELS = 57, 56
 
 
 @inline
 def ztf_defect(row: Any, mjd: float, cuts: Any, is_trigger: bool = False) -> Defect:
     """Histories leave out `drb`. The weaker `rb` must then be much lower to overrule a `drb` unseen."""
-    if row.procstatus > 0 and row.procstatus != _NO_REFERENCE_SOURCE:
+    if row.procstatus > 0 and row.procstatus != NO_REFERENCE_SOURCE:
         if row.procstatus != _NEAR_BAD_PIXELS:
             return Defect.BAD_IMAGE
         if cuts.bad_pixels:

@@ -239,7 +239,7 @@ def _bind(names: tuple[str, ...], survey: Survey, learnt: Learnt) -> Extractor:
 
     def compute(curves: Curves) -> Array:
         rows = np.full((curves.size, len(survey.bands), len(NAMES)), np.nan, np.float32)
-        space = _Band(*np.empty((len(_Band._fields), curves.lengths.max(initial=0))))
+        space = _Band(*np.empty((len(_Band._fields), curves.longest)))
         _fill_rows(curves.offsets, curves.points, space, np.zeros(1, WORK), rows)
         return rows.take(kept, axis=2).reshape(curves.size, len(survey.bands) * len(kept))
 

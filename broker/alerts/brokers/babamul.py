@@ -76,7 +76,7 @@ def _njy_per_unit(trigger: Any) -> float:
 
 @inline
 def _magnitude(njy: float) -> float:
-    return magnitude_of(abs(njy))
+    return float(magnitude_of(abs(njy)))
 
 
 @kernel

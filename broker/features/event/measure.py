@@ -13,7 +13,7 @@ from broker.core.arrays import Array
 from broker.core.photometry import DETECTION, DETECTION_SNR, FORCED, MAG_PER_LN_FLUX, copy_point, magnitude_of
 from broker.features.event.columns import WINDOWS
 from broker.features.event.trends import fit_trend
-from broker.features.shape.measure import luminosity_distance_pc
+from broker.features.shape.measure import distance_modulus
 from broker.kernels.jit import inline, kernel
 
 SPELL_GAP_DAYS = 50.0  # without a detection, after which a new spell begins
@@ -221,8 +221,7 @@ def _measure_context(context: Any, latitude: float, brightest: float, out: Any) 
     out["star_arcsec"], out["star_score"] = context["star_arcsec"], context["star_score"]
     out["host_contrast"], redshift = context["host_mag"] - brightest, context["redshift"]
     if redshift > 0:
-        modulus = 2.5 * math.log10((luminosity_distance_pc(redshift) / 10) ** 2 / (1 + redshift))
-        out["brightest_absolute_mag"] = brightest - modulus
+        out["brightest_absolute_mag"] = brightest - distance_modulus(redshift)
 
 
 @inline

@@ -144,6 +144,12 @@ def luminosity_distance_pc(redshift: Any) -> Any:
 
 
 @inline
+def distance_modulus(redshift: Any) -> Any:
+    """Apparent less absolute magnitude, for a flat spectrum. Takes arrays too."""
+    return 2.5 * np.log10((luminosity_distance_pc(redshift) / 10) ** 2 / (1 + redshift))
+
+
+@inline
 def _flux_at(optics: Any, peak: Peak, wavelength: float) -> float:
     """Straight between channels, and level beyond the outermost."""
     centres, flux = optics["wavelength"], peak.channels[0]
@@ -160,9 +166,7 @@ def _measure_rest_frame(context: Any, optics: Any, peak: Peak, out: Any) -> None
     if not redshift > 0:
         return
     stretch = 1 + redshift
-    out["absolute_mag"] = out["peak_mag"] - 2.5 * math.log10(
-        (luminosity_distance_pc(redshift) / 10) ** 2 / stretch
-    )
+    out["absolute_mag"] = out["peak_mag"] - distance_modulus(redshift)
     out["rest_blue_mag"] = out["absolute_mag"] - 2.5 * math.log10(
         _flux_at(optics, peak, 4400 * stretch) / peak.flux
     )

@@ -7,14 +7,20 @@ import numpy as np
 import polars as pl
 
 from broker.core.arrays import Array
-from broker.core.quality import RUBIN_FLAGS, RUBIN_NUMBERS, ZTF_NUMBERS, Defect, table_defects
+from broker.core.quality import (
+    NO_REFERENCE_SOURCE,
+    RUBIN_FLAGS,
+    RUBIN_NUMBERS,
+    ZTF_NUMBERS,
+    Defect,
+    table_defects,
+)
 from broker.files.photometry.raw_table import RawTable
 
 # The field of the rule that each role fills.
 _FIELDS = {name: name for name in (*ZTF_NUMBERS, *RUBIN_NUMBERS)}
 _FIELDS |= {name: field for field, names in RUBIN_FLAGS.items() for name in names}
 _FIELDS |= {"tag": "artefact", "diff_PixelFlags_nodataCenter": "bad_pixels"}
-_HARMLESS_STATUS = 57
 
 
 class Flags(NamedTuple):
@@ -65,4 +71,4 @@ def _values(table: RawTable, role: str) -> Array:
 
 def _worst_status(codes: str) -> float:
     """A row can have several, as in `56,57`."""
-    return max({float(code) for code in re.findall(r"\d+", codes)} - {_HARMLESS_STATUS}, default=0.0)
+    return max({float(code) for code in re.findall(r"\d+", codes)} - {NO_REFERENCE_SOURCE}, default=0.0)

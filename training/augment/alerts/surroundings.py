@@ -7,7 +7,8 @@ another of its class, and the supernovae all borrow from each other.
 import numpy as np
 
 from broker.core.arrays import Array
-from broker.core.photometry import NJY_ZERO_POINT, Curves
+from broker.core.photometry import Curves, magnitude_of
+from broker.kernels.jit import uncompiled
 from broker.scoring.forecast import brightest_detections
 from training.data.datasets import Labelled
 from training.recipe import AlertSettings, Recipe
@@ -72,7 +73,7 @@ class Surroundings:
         # How much a variable changes goes with how bright it is.
         change = np.nan_to_num(brightest_detections(curves)["mag"] - self._brightest[whole])
         mag = mag + np.where(self._is_variable[labels] & (lenders != rows), change, fading)
-        mag = np.where(reference > 0, NJY_ZERO_POINT - 2.5 * np.log10(np.maximum(reference, 1)), mag)
+        mag = np.where(reference > 0, uncompiled(magnitude_of)(np.maximum(reference, 1)), mag)
         mag += rng.normal(0, _MAG_SCATTER, count) * np.where(self._is_variable[labels], 0.5, 1)
 
         alone = (rng.random(count) < self._hostless[labels]) & (lenders >= 0)

@@ -15,6 +15,7 @@ from broker.features.event.measure import HISTORY_DAYS
 from broker.features.event.nights import NIGHT_DAYS
 from broker.kernels.jit import inline, kernel
 from broker.surveys import MAX_BANDS
+from training.augment.alerts.points import put_point
 
 # How one copy is made.
 PLAN = np.dtype(
@@ -88,17 +89,6 @@ def observe(
 
 
 @inline
-def _put(points: Array, at: int, mjd: float, flux: float, error: float, band: int, kind: int) -> int:
-    point = points[at]
-    point["mjd"] = mjd
-    point["flux"] = flux
-    point["flux_err"] = error
-    point["band"] = band
-    point["kind"] = kind
-    return at + 1
-
-
-@inline
 def _pick(values: Array, rng: Any) -> Any:
     return values[int(rng.random() * len(values))]
 
@@ -131,7 +121,7 @@ def _add_limits(since: float, mjd: float, telescope: Telescope, rng: Any, out: A
             return at
         depth = _pick(telescope.depths, rng)
         for band in telescope.usual:
-            at = _put(out, at, day, 0.0, depth, band, LIMIT) if rng.random() < 0.8 else at
+            at = put_point(out, at, day, 0.0, depth, band, LIMIT) if rng.random() < 0.8 else at
 
 
 @inline
@@ -187,7 +177,7 @@ def _copy(
         flux, error, kind = _measure(point, flux, gain, depth, plan, telescope, rng)
         if plan["add_limits"] and kind == DETECTION and rng.random() < 0.8:
             at = _add_limits(detected, mjd, telescope, rng, out, at)
-        at, detected = _put(out, at, mjd, flux, error, band, kind), mjd
+        at, detected = put_point(out, at, mjd, flux, error, band, kind), mjd
     return at
 
 
@@ -213,5 +203,5 @@ def _observe(
             error = _reported_error(flux, telescope, rng)
             sign = 1 if plan["unsigned"] or rng.random() < 0.6 else -1
             band = _pick(telescope.usual, rng)
-            at = _put(copies, at, source[0]["mjd"] - days, sign * flux, error, band, DETECTION)
+            at = put_point(copies, at, source[0]["mjd"] - days, sign * flux, error, band, DETECTION)
         at = copy_offsets[number + 1] = _copy(source, plan, references[number], telescope, rng, copies, at)

@@ -7,11 +7,12 @@ import numpy as np
 
 from broker.core.arrays import Array
 from broker.core.context import unknown_context
-from broker.core.photometry import DETECTION_SNR, NJY_ZERO_POINT
+from broker.core.photometry import DETECTION_SNR, NJY_ZERO_POINT, magnitude_of
 from broker.core.sky import milky_way
 from broker.errors import InputError, unknown
 from broker.features.event.measure import HISTORY_DAYS
 from broker.features.event.nights import extinctions_of
+from broker.kernels.jit import uncompiled
 from broker.scoring.forecast import no_forecast
 from training.augment.alerts import moments
 from training.augment.alerts.maker import Maker
@@ -59,7 +60,7 @@ class VisitMaker(Maker):
         self._is_galactic = np.isin(classes, recipe.galactic)[labels]
         self._surfaces = fit_surfaces(labelled, self._is_variable, self._is_galactic)
         self._weights *= np.where(self._surfaces.outlines["peak"] > 0, 1, 1e-9)
-        self._peak_mags = NJY_ZERO_POINT - 2.5 * np.log10(np.maximum(self._surfaces.outlines["peak"], 1))
+        self._peak_mags = uncompiled(magnitude_of)(np.maximum(self._surfaces.outlines["peak"], 1))
         self._redshifts = self._complete_redshifts()
         self._own_nights = np.maximum(
             self._of_sources("own_nights"), np.isin(classes, visits.unresolved)[labels]
@@ -101,7 +102,7 @@ class VisitMaker(Maker):
         copies, truths = observe(self._surfaces, self._labelled.curves, plans, len(self._errors), rng)
         peaks, has_peak = no_forecast(count), (truths["flux"] > 0) & (self._forms[rows] != "packets")
         peaks["mjd"][has_peak] = truths["mjd"][has_peak]
-        peaks["mag"][has_peak] = NJY_ZERO_POINT - 2.5 * np.log10(truths["flux"][has_peak])
+        peaks["mag"][has_peak] = uncompiled(magnitude_of)(truths["flux"][has_peak])
         shown = moments.at_moments(copies._replace(context=context), views, rng)
         # An alert of nothing but flaws says nothing of the class.
         return Drawn(

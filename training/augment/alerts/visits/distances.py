@@ -3,7 +3,8 @@
 import numpy as np
 
 from broker.core.arrays import Array
-from broker.features.shape.measure import luminosity_distance_pc
+from broker.features.shape.measure import distance_modulus
+from broker.kernels.jit import uncompiled
 from training.augment.alerts.visits.observing import COLOURING
 from training.augment.spectra import read_spectra
 
@@ -11,15 +12,10 @@ _REDSHIFTS = np.geomspace(0.001, 3.0, 400)
 _STRETCH_RANGE = (0.65, 2.1)  # of 1 + z: beyond it too much of the spectrum would be guessed
 _STEEPEST_RISE = 0.8  # in ln flux, from a measured band
 _GUESS_SCATTER = (1.1, 0.6)  # of the slope of ln flux against ln wavelength, to the blue and to the red
-_COLOUR_REACH, _FARTHEST_REACH = (
-    0.8,
-    (1.0, 2.0),
-)  # how much of an object's own colour goes on beyond its bands
+# How much of an object's own colour goes on beyond its bands.
+_COLOUR_REACH, _FARTHEST_REACH = 0.8, (1.0, 2.0)
 
-
-def modulus(redshift: Array) -> Array:
-    """Apparent less absolute magnitude, for a flat spectrum."""
-    return np.asarray(2.5 * np.log10((luminosity_distance_pc(redshift) / 10) ** 2 / (1 + redshift)))
+modulus = uncompiled(distance_modulus)
 
 
 def redshifts_at(moduli: Array) -> Array:

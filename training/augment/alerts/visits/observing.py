@@ -13,6 +13,7 @@ from broker.core.arrays import Array
 from broker.core.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT, POINT, Curves
 from broker.kernels.jit import inline, kernel
 from broker.surveys import MAX_BANDS
+from training.augment.alerts.points import put_point
 from training.augment.alerts.visits.surfaces import Surfaces
 
 # A band's flux is that of two of the object's own, weighted. Beyond those it has, its colour goes on in part.
@@ -110,12 +111,6 @@ def _spoil(flux: float, error: float, plan: Any, rng: Any) -> float:
 
 
 @inline
-def _put(point: Any, mjd: float, flux: float, error: float, band: int, is_detected: bool) -> None:
-    point["mjd"], point["flux"], point["flux_err"], point["band"] = mjd, flux, error, band
-    point["kind"], point["rank"] = DETECTION if is_detected else FORCED, 0
-
-
-@inline
 def _note(truth: Any, mjd: float, flux: float, error: float) -> None:
     if abs(flux) > DETECTION_SNR * error:
         truth["seen_mjd"] = min(truth["seen_mjd"], mjd)
@@ -137,8 +132,7 @@ def _copy_own(source: Array, plan: Any, rng: Any, out: Array, truth: Any) -> int
             is_detected = abs(flux) >= DETECTION_SNR * error or (
                 point["kind"] == DETECTION and plan["gain"] >= 1
             )
-            _put(out[at], mjd, flux, error, point["band"], is_detected)
-            at += 1
+            at = put_point(out, at, mjd, flux, error, point["band"], DETECTION if is_detected else FORCED)
     return at
 
 
@@ -201,8 +195,8 @@ def _copy_surface(surfaces: Surfaces, plan: Any, bands: int, rng: Any, out: Arra
                 flux += _scatter(_VISIT_SCATTER, true, plan, rng) * error / single
                 flux = _spoil(flux, single, plan, rng)
                 luckiest = abs(flux) + single * (stacked > visits) * rng.random()
-                _put(out[at], _FIRST_MJD + clock, flux, error, band, luckiest >= DETECTION_SNR * single)
-                at += 1
+                kind = DETECTION if luckiest >= DETECTION_SNR * single else FORCED
+                at = put_point(out, at, _FIRST_MJD + clock, flux, error, band, kind)
     return at
 
 
